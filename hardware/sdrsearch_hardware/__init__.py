@@ -1,0 +1,1 @@
+"""The driver layer: query sets to tunings or beams, to IQ, to energies."""

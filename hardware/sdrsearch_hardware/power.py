@@ -1,0 +1,107 @@
+"""IQ to a power spectrum, and a power spectrum to sub-band energies."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+from scipy import fft
+
+from sdrsearch_hardware.radio import Radio, Samples
+
+CLIP_LEVEL = 0.98
+_BATCH_SAMPLES = 2**15  # frames are transformed in batches that stay in the cache
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """A Welch estimate: periodic Hann window, half overlap."""
+
+    power: NDArray[np.float64]
+    """Power in each FFT line, in full scale squared; it sums to the mean of |x|².
+
+    Line i is centred (i − size // 2) · rate / size from the tuning.
+    """
+    frames: int
+    clipped: float
+    """The share of I and Q values at the converter's limits."""
+
+
+@runtime_checkable
+class DrawsSpectra(Protocol):
+    """A simulated radio that can skip the IQ, for large Monte-Carlo runs."""
+
+    def draw_spectrum(self, samples: int, fft_size: int) -> Spectrum:
+        """Take `samples` samples' time, and draw what `Welch` would have made of them."""
+
+
+class Welch:
+    def __init__(self, fft_size: int) -> None:
+        self.fft_size = fft_size
+        self.hop = fft_size // 2
+        window = np.sin(np.pi * np.arange(fft_size) / fft_size) ** 2
+        self._window = window / np.sqrt(fft_size * np.sum(window**2))
+        # Real weights on interleaved I and Q are twice as quick as a complex product.
+        self._interleaved_window = np.repeat(self._window, 2).astype(np.float32)
+        self._batch = np.empty((max(1, _BATCH_SAMPLES // fft_size), 2 * fft_size), np.float32)
+
+    def samples_for(self, frames: int) -> int:
+        return (frames + 1) * self.hop
+
+    def listen(self, radio: Radio, samples: int, *, draw: bool = False) -> Spectrum:
+        """The spectrum of the radio's next samples. `draw` skips the IQ if the radio can."""
+        if draw and isinstance(radio, DrawsSpectra):
+            return radio.draw_spectrum(samples, self.fft_size)
+        return self.spectrum(radio.capture(samples, self.hop))
+
+    def spectrum(self, blocks: Iterable[Samples]) -> Spectrum:
+        """Average over the frames of every block. No frame spans two blocks."""
+        total = np.zeros(2 * self.fft_size)
+        frames = clipped = values = 0
+        for block in blocks:
+            parts = np.ascontiguousarray(block, np.complex64).view(np.float32)
+            count = max(0, (len(block) - self.fft_size) // self.hop + 1)
+            framed = as_strided(parts, (count, 2 * self.fft_size), (8 * self.hop, 4))
+            for first in range(0, count, len(self._batch)):
+                total += self._squared_lines(framed[first : first + len(self._batch)])
+            frames += count
+            values += len(parts)
+            if count and max(parts.max(), -parts.min()) >= CLIP_LEVEL:
+                clipped += int(np.count_nonzero(np.abs(parts) >= CLIP_LEVEL))
+        power = fft.fftshift(total[0::2] + total[1::2]) / max(frames, 1)
+        return Spectrum(power, frames, clipped / max(values, 1))
+
+    def _squared_lines(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
+        windowed = np.multiply(frames, self._interleaved_window, out=self._batch[: len(frames)])
+        lines = fft.fft(windowed.view(np.complex64), overwrite_x=True).view(np.float32)
+        squared: NDArray[np.float32] = np.einsum("ij,ij->j", lines, lines)
+        return squared
+
+    @cached_property
+    def _line_correlations(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """How white noise's power correlates 0 to 7 lines apart, in one frame and in the next."""
+        window = self._window
+        same = np.abs(fft.fft(window**2)[:8]) ** 2
+        following = np.abs(fft.fft(window[self.hop :] * window[: -self.hop], len(window))[:8]) ** 2
+        return same / same[0], following / same[0]
+
+    def independent_samples(self, frames: int, lines: float) -> float:
+        """Mean² over variance of white noise's energy in a sub-band `lines` FFT lines wide."""
+        same, following = self._line_correlations
+        apart = np.arange(len(same))
+        pairs = np.maximum(lines - apart, 0) * np.where(apart, 2, 1)
+        return float(
+            (frames * lines) ** 2 / (pairs @ (frames * same + 2 * (frames - 1) * following))
+        )
+
+
+def band_energies(
+    power: NDArray[np.float64], low_lines: NDArray[np.float64], high_lines: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The power between each pair of edges, given in FFT lines from the tuning's centre."""
+    line_edges = np.arange(len(power) + 1) - len(power) // 2 - 0.5
+    below = np.concatenate(([0.0], np.cumsum(power)))
+    return np.interp(high_lines, line_edges, below) - np.interp(low_lines, line_edges, below)

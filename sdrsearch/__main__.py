@@ -1,0 +1,3 @@
+from sdrsearch.cli.main import main
+
+main()

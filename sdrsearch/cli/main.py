@@ -1,0 +1,58 @@
+"""Entry point: gathers the commands and turns errors into exit codes."""
+
+import pkgutil
+import signal
+import sys
+from importlib import import_module
+
+import typer
+
+from sdrsearch.cli import commands
+from sdrsearch.errors import SdrsearchError
+
+
+def build_app(only: str = "") -> typer.Typer:
+    """The app with every command, or with just `only` where that names one."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [only] if only in names else names:
+        command = import_module(f"{commands.__name__}.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"sdrsearch {version('sdrsearch')}")
+        raise typer.Exit
+
+
+def _root(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """Find emitters, beams and settings in a fraction of a sweep's radio time."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # SIGTERM unwinds like Ctrl-C, so the radio is restored and the run is closed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        build_app(arguments[0] if arguments else "")(arguments, prog_name="sdrsearch")
+    except SdrsearchError as error:
+        print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,16 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Error = Annotated[float, Option(help="Share of runs that may give a wrong answer.")]
+Seed = Annotated[int | None, Option(help="Fix all chance, to repeat a run.")]
+Json = Annotated[bool, Option("--json", help="Print JSON and nothing else on standard output.")]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="Store the run here, not in a new folder in runs/.")
+]
+NoSave = Annotated[bool, Option("--no-save", help="Do not store the run.")]
+Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw the run as PNG, SVG or PDF.")]
+MaxTime = Annotated[str | None, Option(metavar="T", help="Stop after this much radio time.")]

@@ -1,0 +1,1 @@
+"""Beliefs, likelihoods, policies and the loop. Nothing here does I/O."""

@@ -1,0 +1,135 @@
+"""The one place that reads text, TOML and tables written by users."""
+
+import csv
+import difflib
+import io
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sdrsearch.errors import InputError, StorageError
+
+MAX_TOML_BYTES = 16 * 2**20
+MAX_TABLE_BYTES = 512 * 2**20
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Strict(BaseModel):
+    """Base for a file's tables: a misspelt key is an error, not a silent default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(max_bytes + 1)
+        if len(content) > max_bytes:
+            raise InputError(f"{path} is larger than the limit of {max_bytes >> 20} MiB")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def read_toml(path: Path, model: type[Model]) -> Model:
+    try:
+        content = tomllib.loads(read_text(path, MAX_TOML_BYTES))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"{path} nests its values too deeply") from error
+    return validate(model, content, str(path))
+
+
+def validate(model: type[Model], content: Mapping[str, Any], source: str) -> Model:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        problems = [_explain(problem, model) for problem in error.errors()[:5]]
+        raise InputError(f"{source}: {'; '.join(problems)}") from error
+
+
+def _explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
+    where = ".".join(str(key + 1 if isinstance(key, int) else key) for key in problem["loc"])
+    if problem["type"] == "extra_forbidden":
+        near = difflib.get_close_matches(str(problem["loc"][-1]).lower(), _keys(model), n=1)
+        return f"unknown key {where}" + (f" (did you mean {near[0]}?)" if near else "")
+    if problem["type"] == "missing":
+        return f"{where} is missing"
+    if problem["type"] == "value_error":
+        return f"{where}: {problem['ctx']['error']}".removeprefix(": ")
+    return f"{where} = {problem['input']!r:.60}: {problem['msg'].lower()}"
+
+
+def _keys(annotation: Any) -> set[str]:
+    """Every key that a model or the models within it accept."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        fields = annotation.model_fields
+        own = {field.alias or name for name, field in fields.items()}
+        return own.union(*(_keys(field.annotation) for field in fields.values()))
+    return set().union(*map(_keys, getattr(annotation, "__args__", ())))
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    """The non-empty rows of a table separated by commas, semicolons or tabs.
+
+    Cells are stripped, empty cells at a row's end are dropped, and so are `#` comment lines.
+    Where commas do not separate, a decimal comma becomes a point. Title and header rows are kept.
+    """
+    text = read_text(path, MAX_TABLE_BYTES)
+    separator = _separator(text)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            while cells and not cells[-1]:
+                cells.pop()
+            if not cells or cells[0].startswith(("#", "sep=")):
+                continue
+            if separator != ",":
+                cells = [c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c for c in cells]
+            yield Row(reader.line_num, cells)
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+
+
+def _separator(text: str) -> str:
+    # Commas come last, since they may be decimal marks.
+    votes = Counter(
+        next((mark for mark in "\t;|," if mark in line.strip()), "")
+        for line in text[: 2**20].splitlines()[:50]
+    )
+    del votes[""]
+    return votes.most_common(1)[0][0] if votes else ","
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write `path` into a clear error."""
+    try:
+        yield
+    except FileExistsError as error:
+        raise InputError(f"{path} already exists and is kept; choose another name") from error
+    except OSError as error:
+        raise StorageError(
+            f"cannot write {path}: {error.strerror}; free some space or choose another place"
+        ) from error

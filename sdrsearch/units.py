@@ -1,0 +1,83 @@
+"""Frequencies and durations as people type and read them."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+
+from sdrsearch.errors import InputError
+
+Quantity = float | str
+Range = str | tuple[Quantity, Quantity] | list[Quantity]
+
+_NUMBER_AND_UNIT = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?)\s*([a-zµμ/]*)")
+_PREFIXES = {"": "1", "k": "1e3", "m": "1e6", "g": "1e9"}
+# Nobody tunes in millihertz, so "m" is mega in any letter case.
+_HERTZ = {p + unit: scale for p, scale in _PREFIXES.items() for unit in ("", "hz", "sps", "s/s")}
+_SECONDS = {"": "1", "s": "1", "ms": "1e-3", "m": "60", "min": "60", "h": "3600", "d": "86400"}
+_SECONDS |= dict.fromkeys(("us", "µs", "μs"), "1e-6")
+
+
+def _parse(value: Quantity, scales: Mapping[str, str], name: str, examples: str) -> float:
+    match = _NUMBER_AND_UNIT.fullmatch(str(value).strip().lower().replace("−", "-"))
+    if match and match[2] in scales:
+        # Decimal keeps 433.92M exactly 433920000.
+        number = float(Decimal(match[1]) * Decimal(scales[match[2]]))
+        if math.isfinite(number):
+            return number
+    raise InputError(f"{name}: cannot read {value!r}; write it like {examples}")
+
+
+def parse_hz(value: Quantity, name: str = "frequency") -> float:
+    return _parse(value, _HERTZ, name, "433.92M, 25 kHz or 433920000")
+
+
+def parse_seconds(value: Quantity, name: str = "time") -> float:
+    return _parse(value, _SECONDS, name, "0.5, 20ms, 10min or 2h")
+
+
+def parse_range_hz(value: Range, name: str = "band") -> tuple[float, float]:
+    """Read "400M:528M" or a pair, as (low_hz, high_hz)."""
+    ends = value.split(":") if isinstance(value, str) else value
+    if not isinstance(ends, tuple | list) or len(ends) != 2:
+        raise InputError(f"{name}: cannot read {value!r}; write it as LOW:HIGH, like 400M:528M")
+    low_hz, high_hz = (parse_hz(end, name) for end in ends)
+    if low_hz >= high_hz:
+        raise InputError(
+            f"{name}: {format_hz(low_hz)} is not below {format_hz(high_hz)}; put the low end first"
+        )
+    return low_hz, high_hz
+
+
+def parse_ranges_hz(values: str | Iterable[Range], name: str) -> list[tuple[float, float]]:
+    """Read ranges given as a list, or as text with commas between them."""
+    if isinstance(values, str):
+        return [parse_range_hz(part, name) for part in values.split(",") if part.strip()]
+    return [
+        span
+        for value in values
+        for span in (
+            parse_ranges_hz(value, name)
+            if isinstance(value, str)
+            else [parse_range_hz(value, name)]
+        )
+    ]
+
+
+def format_hz(hz: float) -> str:
+    for scale, unit in ((1e9, "GHz"), (1e6, "MHz"), (1e3, "kHz")):
+        if abs(hz) >= scale:
+            return f"{round(hz) / scale:.11g} {unit}"
+    return f"{hz:.4g} Hz"
+
+
+def format_seconds(seconds: float) -> str:
+    for least, scale, unit in (
+        (7200, 3600, "h"),
+        (120, 60, "min"),
+        (1, 1, "s"),
+        (1e-3, 1e-3, "ms"),
+    ):
+        if seconds >= least:
+            return f"{seconds / scale:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"

@@ -1,0 +1,1 @@
+"""Simulated scenes, radios and arrays, and emulators that serve them."""

@@ -1,0 +1,1 @@
+"""Fixtures and options for tests that use a radio."""
