@@ -31,7 +31,7 @@ def read_raw(path: Path, format: str) -> Contents:
         clips=part_type.kind != "f",
         sample_rate_hz=None,
         segments=(Segment(0, samples, None),),
-        reader=partial(interleaved_reader, partial(path.open, "rb"), part_type),
+        reader=partial(interleaved_reader, lambda: path.open("rb"), part_type),
         notes=("The file ends in the middle of a sample.",) if spare_bytes else (),
     )
 

@@ -84,7 +84,7 @@ class Recording:
             if parts.max() < _LARGEST_VALUE and parts.min() > -_LARGEST_VALUE:
                 return
             bad = ~(np.abs(parts) < _LARGEST_VALUE).reshape(-1, 2).all(axis=1)
-        if bad.sum() > _MAX_BAD_SHARE * max(len(bad), min(self.samples, _BLOCK_SAMPLES)):
+        if bad.sum() > _MAX_BAD_SHARE * max(bad.size, min(self.samples, _BLOCK_SAMPLES)):
             raise InputError(
                 f"{self.path}: {bad.sum()} samples from sample {first + bad.argmax()} on are NaN, "
                 f"infinite or huge, so it is damaged or not {self.format}; check --format"

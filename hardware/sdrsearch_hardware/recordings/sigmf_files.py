@@ -69,7 +69,7 @@ def read_pair(meta_path: Path, channel: int | None) -> Contents:
     if not data_path.is_file():
         raise InputError(f"{meta_path} describes {data_path}, which is missing; put it beside it")
     size = data_path.stat().st_size
-    return _contents(meta_path, meta, partial(data_path.open, "rb"), size, channel)
+    return _contents(meta_path, meta, lambda: data_path.open("rb"), size, channel)
 
 
 def read_archive(path: Path, channel: int | None) -> Contents:
@@ -140,7 +140,8 @@ def _contents(
     starts = [capture.sample_start - origin for capture in captures]
     skipped = itertools.accumulate(capture.header_bytes for capture in captures)
     frame_bytes = 2 * channels * part_type.itemsize
-    segments, headers, cut_short = [], [], False
+    segments, cut_short = [], False
+    headers: list[tuple[int, int]] = []
     for capture, start, following, header_bytes in zip(
         captures, starts, [*starts[1:], size], skipped, strict=True
     ):
