@@ -1,0 +1,1 @@
+"""Steerable front ends: phased arrays, kits switched by beam index, and recorded sweeps."""

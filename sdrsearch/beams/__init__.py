@@ -1,0 +1,7 @@
+"""Beam alignment: front ends, beliefs about the path's direction, and the choice of beams."""
+
+from sdrsearch.beams.beam import Beam
+from sdrsearch.beams.codebook import Codebook
+from sdrsearch.beams.geometry import LinearArray, PlanarArray
+
+__all__ = ["Beam", "Codebook", "LinearArray", "PlanarArray"]

@@ -1,0 +1,96 @@
+"""Arrays that take weights, and the weights that they can really form."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sdrsearch.beams import checks
+from sdrsearch.beams.beam import Complex
+
+MAX_ELEMENTS = 4096
+
+
+@dataclass(frozen=True)
+class PlanarArray:
+    """A grid of elements, numbered row by row.
+
+    Element (row m, column n) hears exp(j2π·spacing·(n·sin az·cos el + m·sin el)).
+    """
+
+    columns: int
+    rows: int
+    spacing: float = 0.5
+    """Between elements, in wavelengths."""
+    _: KW_ONLY
+    phase_bits: int | None = None
+    gain_bits: int | None = None
+    """Amplitudes are multiples of 1/(2^bits − 1) of the largest."""
+    phase_only: bool = False
+    max_angle_deg: float = 60.0
+    """Paths are sought this far from broadside, in azimuth and in elevation."""
+
+    def __post_init__(self) -> None:
+        checks.whole("columns" if self.rows != 1 else "elements", self.columns, 2, MAX_ELEMENTS)
+        checks.whole("rows", self.rows, 1, MAX_ELEMENTS // self.columns)
+        checks.within("spacing (in wavelengths)", self.spacing, 0.05, 4)
+        checks.within("max_angle_deg", self.max_angle_deg, 1, 90)
+        for name, bits in (("phase_bits", self.phase_bits), ("gain_bits", self.gain_bits)):
+            if bits is not None:
+                checks.whole(name, bits, 1, 16)
+
+    @property
+    def elements(self) -> int:
+        return self.columns * self.rows
+
+    def response(self, angle_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> Complex:
+        """What each element hears of a unit path from each direction: (..., elements)."""
+        azimuth, elevation = np.radians(angle_deg)[..., None], np.radians(elevation_deg)[..., None]
+        row, column = np.divmod(np.arange(self.elements), self.columns)
+        path = column * np.sin(azimuth) * np.cos(elevation) + row * np.sin(elevation)
+        heard: Complex = np.exp(2j * np.pi * self.spacing * path)
+        return heard
+
+    def steer(self, angle_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> Complex:
+        """The weights that point at each direction."""
+        return self.realise(self.response(angle_deg, elevation_deg))
+
+    def realise(self, weights: Complex) -> Complex:
+        """The nearest weights that the hardware can form, with unit norm along the last axis."""
+        if self.phase_only or self.phase_bits or self.gain_bits:
+            amplitude, phase = np.abs(weights), np.angle(weights)
+            if self.phase_only:
+                amplitude = np.ones_like(amplitude)
+            elif self.gain_bits:
+                steps = 2**self.gain_bits - 1
+                amplitude = np.round(amplitude / amplitude.max(axis=-1, keepdims=True) * steps)
+            if self.phase_bits:
+                step = 2 * np.pi / 2**self.phase_bits
+                phase = np.round(phase / step) * step
+            weights = amplitude * np.exp(1j * phase)
+        unit: Complex = weights / np.sqrt(np.vecdot(weights, weights).real)[..., None]
+        return unit
+
+
+class LinearArray(PlanarArray):
+    """One row of elements. At half a wavelength, element n hears exp(jπn sin φ)."""
+
+    def __init__(
+        self,
+        elements: int,
+        spacing: float = 0.5,
+        *,
+        phase_bits: int | None = None,
+        gain_bits: int | None = None,
+        phase_only: bool = False,
+        max_angle_deg: float = 60.0,
+    ) -> None:
+        super().__init__(
+            elements,
+            1,
+            spacing,
+            phase_bits=phase_bits,
+            gain_bits=gain_bits,
+            phase_only=phase_only,
+            max_angle_deg=max_angle_deg,
+        )

@@ -1,0 +1,126 @@
+"""The directions that a search tells apart on an array that takes weights."""
+
+import math
+
+import numpy as np
+
+from sdrsearch.beams.beam import Complex, Indices, Real
+from sdrsearch.beams.geometry import PlanarArray
+from sdrsearch.errors import InputError
+
+MAX_DIRECTIONS = 2**18
+_SECTOR_LOADING = 10.0
+
+
+class Grid:
+    """Directions about 1/`points_per_beam` of a beam apart, and the array's response to them.
+
+    The response separates into rows and columns, so no elements × directions matrix is built.
+    """
+
+    def __init__(
+        self, array: PlanarArray, points_per_beam: float, angles_deg: Real | None = None
+    ) -> None:
+        self.array = array
+        planar = array.rows > 1
+        step_u, step_v = (
+            1 / (count * array.spacing * points_per_beam) for count in (array.columns, array.rows)
+        )
+        if angles_deg is None:
+            high = np.array([array.max_angle_deg, array.max_angle_deg * planar])
+            low = -high
+        else:
+            if np.abs(angles_deg).max() > 90:
+                raise InputError(
+                    f"angles_deg reaches {np.abs(angles_deg).max():g}; an array's angles are "
+                    "degrees from broadside, from -90 to 90"
+                )
+            low, high = angles_deg.min(axis=0), angles_deg.max(axis=0)
+        if angles_deg is not None and not planar:
+            u = _subdivided(np.unique(angles_deg[:, 0]), step_u)
+        else:
+            ends = np.outer(
+                np.sin(np.radians([low[0], high[0]])),
+                np.cos(np.radians([low[1], high[1], np.clip(0, low[1], high[1])])),
+            )
+            u = _spanning(ends.min(), ends.max(), step_u)
+        v = _spanning(*np.sin(np.radians([low[1], high[1]])), step_v) if planar else np.zeros(1)
+        if len(u) * len(v) > MAX_DIRECTIONS:
+            raise InputError(
+                f"the search needs {len(u) * len(v)} directions, over the limit of "
+                f"{MAX_DIRECTIONS}; narrow the angles or allow more loss"
+            )
+        self._across = _phases(array.columns, array.spacing, u)
+        self._up = _phases(array.rows, array.spacing, v)
+        self._across_conjugate = np.ascontiguousarray(self._across.conj().T)
+
+        cos_elevation = np.sqrt(np.maximum(1 - v[:, None] ** 2, 1e-12))
+        azimuth = np.degrees(np.arcsin(np.clip(u / cos_elevation, -1, 1)))
+        elevation = np.broadcast_to(np.degrees(np.arcsin(v))[:, None], azimuth.shape)
+        inside = np.ones(azimuth.shape, bool)
+        if planar:
+            reach = cos_elevation * np.sin(np.radians([low[0], high[0]]))
+            inside = (u >= reach[:, :1] - step_u / 2) & (u <= reach[:, 1:] + step_u / 2)
+        self._kept = np.flatnonzero(inside)
+        self.directions_deg = np.column_stack([azimuth[inside], elevation[inside]])
+        # Equal angles are equally likely, and a step in sine spans more of them off broadside.
+        width = np.gradient(azimuth, axis=1) / np.maximum(cos_elevation, 0.2)
+        prior = np.maximum(width[inside], 1e-3 * width.max())
+        self.prior: Real = prior / prior.sum()
+        self.step_beams = float(np.diff(u).max() * array.columns * array.spacing)
+
+    def vectors(self, which: Indices) -> Complex:
+        """The array's response to some directions: (directions, elements)."""
+        if self.array.rows == 1:
+            return self._across.T[which]
+        row, column = np.divmod(self._kept[which], self._across.shape[1])
+        outer = self._up.T[row][:, :, None] * self._across.T[column][:, None, :]
+        return outer.reshape(len(which), -1)
+
+    def respond(self, weights: Complex) -> Complex:
+        """wᴴa for each row of `weights` and every direction."""
+        conjugate = weights.conj().astype(np.complex64, copy=False)
+        if self.array.rows == 1:
+            return conjugate @ self._across
+        by_row = conjugate.reshape(-1, self.array.rows, self.array.columns) @ self._across
+        whole = (self._up.T @ by_row).reshape(*weights.shape[:-1], -1)
+        return whole[..., self._kept]
+
+    def combine(self, amounts: Complex) -> Complex:
+        """Σ amount·a over directions, for each row of `amounts`."""
+        conjugate = amounts.conj().astype(np.complex64, copy=False)
+        if self.array.rows == 1:
+            return (conjugate @ self._across_conjugate).conj()
+        shape = (self._up.shape[1], self._across.shape[1])
+        whole = np.zeros((*amounts.shape[:-1], shape[0] * shape[1]), np.complex64)
+        whole[..., self._kept] = conjugate
+        summed = self._up.conj() @ (whole.reshape(-1, *shape) @ self._across_conjugate)
+        return summed.conj().reshape(*amounts.shape[:-1], -1)
+
+
+def sector_designer(responses: Complex) -> Complex:
+    """D = (AAᴴ + 10·I)⁻¹A, transposed: the sum of a sector's rows is a beam that covers it."""
+    gram = responses.T @ responses.conj() + _SECTOR_LOADING * np.eye(responses.shape[1])
+    return np.linalg.solve(gram, responses.T).T
+
+
+def _phases(count: int, spacing: float, sines: Real) -> Complex:
+    # Phase is taken at the array's centre, where it changes least between directions.
+    positions = spacing * (np.arange(count) - (count - 1) / 2)
+    return np.exp(2j * np.pi * np.outer(positions, sines)).astype(np.complex64)
+
+
+def _spanning(low: float, high: float, step: float) -> Real:
+    middle, half = (low + high) / 2, max(high - low, step) / 2
+    return np.clip(middle + half * np.linspace(-1, 1, 2 * math.ceil(half / step) + 1), -1, 1)
+
+
+def _subdivided(angles_deg: Real, step: float) -> Real:
+    """The sines of the angles and of evenly spaced ones between, at most `step` apart."""
+    if len(angles_deg) < 2:
+        raise InputError("angles_deg must hold two or more different angles")
+    parts = math.ceil(np.diff(np.sin(np.radians(angles_deg))).max() / step) | 1
+    places = np.arange(-(parts // 2), (len(angles_deg) - 1) * parts + parts // 2 + 1) / parts
+    padded = np.pad(angles_deg, 1, "reflect", reflect_type="odd")
+    fine = np.interp(places, np.arange(-1, len(angles_deg) + 1), padded)
+    return np.sin(np.radians(fine[np.abs(fine) <= 90]))
