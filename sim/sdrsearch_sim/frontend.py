@@ -1,0 +1,155 @@
+"""The simulated receiver's hardware: what it hears at each setting, and its clock."""
+
+import math
+import random
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sdrsearch_sim.air import Floats, Signals, line_offsets
+from sdrsearch_sim.scene import Scene
+
+_FLICKER_HZ = (0.3, 1.1, 3.1, 9.7, 31.0, 101.0, 307.0)
+_THERMAL_STEPS = 0.6  # the converter's own noise, rms, which dithers it at any gain
+_NOISE_CELLS = 256  # correlated noise rises and falls in this many parts of the sample rate
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What decides the samples, apart from time and chance."""
+
+    center_hz: float
+    gain_db: float
+    sample_rate_hz: float
+
+
+@dataclass(frozen=True)
+class Baseband:
+    """What one tuning hears, in full scale squared, before the passband and the IQ image."""
+
+    signals: Signals
+    floor: tuple[float, float]
+    """Noise power per hertz at the low and high ends of the sample rate."""
+    dc: complex
+
+
+class Clock:
+    """Radio time. In real time it also keeps pace with the wall clock."""
+
+    def __init__(self, real_time: bool) -> None:
+        self.elapsed_s = 0.0
+        """Time spent on samples and retunes."""
+        self.now_s = 0.0
+        """The scene's time. In real time it runs on while the radio is idle."""
+        self._started = time.monotonic() if real_time else None
+
+    def catch_up(self) -> None:
+        """Let the time for which the radio was idle pass in the scene."""
+        if self._started is not None:
+            self.now_s = max(self.now_s, time.monotonic() - self._started)
+
+    def spend(self, seconds: float) -> None:
+        self.elapsed_s += seconds
+        self.now_s += seconds
+        if self._started is not None:
+            time.sleep(max(0, self._started + self.now_s - time.monotonic()))
+
+
+class FrontEnd:
+    """A scene through a receiver's flaws. The IQ and the drawn spectra both come from it."""
+
+    def __init__(self, scene: Scene, seed: int) -> None:
+        self.scene = scene
+        self.receiver = receiver = scene.receiver
+        self.rng = np.random.Generator(np.random.SFC64(seed))
+        self.step = 2.0 ** (1 - receiver.bits)
+        self.thermal_power = 2 * (_THERMAL_STEPS * self.step) ** 2
+        self.converter_power = self.thermal_power + self.step**2 / 6
+        self.image = 0.0 if receiver.image_db is None else 10 ** (receiver.image_db / 10)
+        self._seed = int(self.rng.integers(2**62))
+        self._ripple_phase, *self._flicker_phases = self.rng.uniform(0, 2 * np.pi, 8).tolist()
+        self._floor = 10 ** (receiver.floor_dbfs_per_mhz / 10) / 1e6
+        self._converter_floor = self.converter_power / receiver.sample_rate_hz
+        signals = Signals.of(scene)
+        self.signals = signals.scaled(self._floor_at(signals.center_hz) + self._converter_floor)
+        self._shapes: dict[tuple[int, float], tuple[Floats, Floats, Floats]] = {}
+
+    def _floor_at(self, hz: Floats) -> Floats:
+        tilt_db = self.receiver.tilt_db
+        return self._floor * 10 ** (np.interp(hz, self.scene.band_hz, (-tilt_db, tilt_db)) / 10)
+
+    def power_for(self, snr_db: float) -> float:
+        """The power of a tone with that SNR in one bin, at the receiver's stated gain."""
+        return float(10 ** (snr_db / 10) * self._floor * self.scene.bin_hz)
+
+    @cached_property
+    def _spurs(self) -> Signals:
+        spurs = self.receiver.spurs
+        return Signals.steady_tones(
+            np.array([spur.offset_hz for spur in spurs]),
+            np.array([self.power_for(spur.snr_db) for spur in spurs]),
+        )
+
+    def baseband(self, tuning: Tuning) -> Baseband:
+        receiver, rate_hz = self.receiver, tuning.sample_rate_hz
+        lo_hz = tuning.center_hz * (1 + receiver.ppm * 1e-6)
+        at_this_lo = random.Random(self._seed + round(lo_hz))
+        gain_db = tuning.gain_db - receiver.gain_db + at_this_lo.gauss(0, receiver.lo_gain_db)
+        gain = 10 ** (gain_db / 10)
+        dc = 0j
+        if receiver.dc_db is not None:
+            power = self.power_for(at_this_lo.gauss(receiver.dc_db, receiver.dc_spread_db))
+            dc = math.sqrt(gain * power) * 1j ** at_this_lo.uniform(0, 4)
+        low, high = gain * self._floor_at(np.array([lo_hz - rate_hz / 2, lo_hz + rate_hz / 2]))
+        signals = self.signals.heard(lo_hz, rate_hz) + self._spurs.heard(0, rate_hz)
+        return Baseband(signals.scaled(gain), (low, high), dc)
+
+    def passband(self, offsets: Floats) -> Floats:
+        """The power gain at offsets from the LO, given as shares of the sample rate."""
+        receiver = self.receiver
+        edge = receiver.usable_share / 2
+        beyond = np.maximum(np.abs(offsets) - edge, 0) / max(0.5 - edge, 1e-9)
+        ripple = np.sin(2 * np.pi * receiver.ripple_cycles * offsets + self._ripple_phase)
+        loss_db = receiver.droop_db * (offsets / edge) ** 2 + receiver.edge_db * beyond**2
+        gain: Floats = 10 ** ((receiver.ripple_db * ripple - loss_db) / 10)
+        return gain
+
+    def shapes(self, size: int, sample_rate_hz: float) -> tuple[Floats, Floats, Floats]:
+        """For each of `size` lines: the passband, and the weights of the floor's two ends."""
+        key = size, sample_rate_hz
+        if key not in self._shapes:
+            if len(self._shapes) > 16:
+                self._shapes.clear()
+            offsets, receiver = line_offsets(size), self.receiver
+            width_hz = np.full(size, sample_rate_hz / size)
+            if receiver.hump_db is not None:
+                away = np.abs(offsets) * sample_rate_hz / receiver.hump_hz
+                width_hz *= 1 + 10 ** (receiver.hump_db / 10) / np.hypot(1, np.sqrt(3) * away)
+            ends = width_hz * (0.5 - offsets), width_hz * (0.5 + offsets)
+            self._shapes[key] = self.passband(offsets), *ends
+        return self._shapes[key]
+
+    def floor_lines(self, baseband: Baseband, size: int, sample_rate_hz: float) -> Floats:
+        _, low, high = self.shapes(size, sample_rate_hz)
+        return baseband.floor[0] * low + baseband.floor[1] * high
+
+    def noise_swell(self, samples: int, size: int) -> Floats | float:
+        """Correlated noise: a factor on each line's floor, averaged over that many samples."""
+        if not self.receiver.excess_variance:
+            return 1.0
+        shape = samples / _NOISE_CELLS / self.receiver.excess_variance
+        swell = self.rng.standard_gamma(shape, _NOISE_CELLS) / shape
+        if size % _NOISE_CELLS:
+            return swell[np.arange(size) * _NOISE_CELLS // size]
+        return swell.repeat(size // _NOISE_CELLS)
+
+    def flicker(self, from_s: float, to_s: float) -> float:
+        """The power gain's wander, averaged over that time."""
+        total = 0.0
+        for hz, phase in zip(_FLICKER_HZ, self._flicker_phases, strict=True):
+            half_turn = math.pi * hz * (to_s - from_s)
+            middle = math.pi * hz * (to_s + from_s) + phase
+            total += math.sin(middle) * (math.sin(half_turn) / half_turn if half_turn else 1)
+        return float(10 ** (total * self.receiver.flicker_db * math.sqrt(2 / 7) / 10))

@@ -1,0 +1,119 @@
+"""A `Radio` that hears a scene."""
+
+from collections.abc import Iterator
+
+from sdrsearch.errors import InputError
+from sdrsearch.units import format_hz
+from sdrsearch_hardware.power import Spectrum, Welch
+from sdrsearch_hardware.radio import MAX_BLOCK_SAMPLES, RadioInfo, RadioSettings, Samples
+from sdrsearch_sim.device import Device
+from sdrsearch_sim.frontend import Tuning
+from sdrsearch_sim.scene import Scene, built_in_scene, load_scene
+from sdrsearch_sim.spectra import SpectrumModel
+
+_MAX_CACHED_LINES = 2**20
+
+
+class SimulatedRadio:
+    def __init__(self, scene: Scene, settings: RadioSettings | None = None) -> None:
+        self.scene = scene
+        self._settings = settings = settings or RadioSettings()
+        receiver = scene.receiver
+        _refuse_what_it_lacks(settings)
+        rate_hz = settings.sample_rate_hz
+        rate_hz = receiver.sample_rate_hz if rate_hz is None else rate_hz
+        _check_hz("--sample-rate", rate_hz, receiver.sample_rate_range_hz)
+        low_hz, high_hz = (hz - settings.lo_offset_hz for hz in receiver.tuning_range_hz)
+        self.info = RadioInfo(
+            name="simulated radio",
+            identity=f"sim:{receiver.preset}",
+            sample_rate_hz=rate_hz,
+            usable_hz=min(receiver.usable_share * rate_hz, settings.bandwidth_hz or rate_hz),
+            tuning_range_hz=(low_hz, high_hz),
+            gain_range_db=receiver.gain_range_db,
+            retune_s=receiver.retune_s + receiver.stale_samples / rate_hz,
+            default_band_hz=scene.band_hz,
+            virtual_clock=not scene.real_time,
+        )
+        self._device = Device(scene, settings.seed)
+        self._models: dict[tuple[Tuning, int], SpectrumModel] = {}
+        gain_db = receiver.gain_db if settings.gain_db is None else settings.gain_db
+        self._check_gain(gain_db)
+        self._device.tuning = Tuning(self._device.tuning.center_hz, gain_db, rate_hz)
+
+    @property
+    def gain_db(self) -> float:
+        return self._device.tuning.gain_db
+
+    @property
+    def elapsed_s(self) -> float:
+        return self._device.clock.elapsed_s
+
+    def tune(self, center_hz: float) -> None:
+        _check_hz("frequency", center_hz, self.info.tuning_range_hz)
+        settings = self._settings
+        self._device.tune((center_hz + settings.lo_offset_hz) / (1 + settings.ppm * 1e-6))
+        self._device.skip(self._device.stale_samples)
+
+    def set_gain(self, gain_db: float) -> None:
+        self._check_gain(gain_db)
+        self._device.set_gain(gain_db)
+        self._device.skip(self._device.stale_samples)
+
+    def _check_gain(self, gain_db: float) -> None:
+        low, high = self.info.gain_range_db
+        if not low <= gain_db <= high:
+            raise InputError(f"--gain {gain_db:g} is out of range; use {low:g} to {high:g} dB")
+
+    def capture(self, samples: int, multiple_of: int = 1) -> Iterator[Samples]:
+        self._device.clock.catch_up()
+        block = _block_samples(multiple_of)
+        for first in range(0, samples, block):
+            yield self._device.read(min(block, samples - first))
+
+    def draw_spectrum(self, samples: int, fft_size: int) -> Spectrum:
+        device, hop = self._device, fft_size // 2
+        key = device.tuning, fft_size
+        model = self._models.get(key)
+        if model is None:
+            if len(self._models) * fft_size > _MAX_CACHED_LINES:
+                self._models.clear()
+            model = self._models[key] = SpectrumModel(device.front_end, *key)
+        block = _block_samples(hop)
+        blocks, rest = divmod(samples, block)
+        frames = blocks * ((block - fft_size) // hop + 1) + max(0, (rest - fft_size) // hop + 1)
+        if model.may_clip or not frames:
+            return Welch(fft_size).spectrum(self.capture(samples, hop))
+        device.clock.catch_up()
+        power = model.draw(device.clock.now_s, samples, frames)
+        device.skip(samples)
+        return Spectrum(power, frames, 0.0)
+
+    def close(self) -> None:
+        self._models.clear()
+
+
+def _block_samples(multiple_of: int) -> int:
+    return max(MAX_BLOCK_SAMPLES // multiple_of, 4) * multiple_of
+
+
+def _check_hz(name: str, hz: float, range_hz: tuple[float, float]) -> None:
+    if not range_hz[0] <= hz <= range_hz[1]:
+        low, high = map(format_hz, range_hz)
+        raise InputError(f"{name} {format_hz(hz)} is out of range; use {low} to {high}")
+
+
+def _refuse_what_it_lacks(settings: RadioSettings) -> None:
+    for name, given in (
+        ("channel", settings.channel),
+        ("antenna", settings.antenna),
+        ("clock source", settings.clock_source),
+        ("gain stages", settings.gain_stages_db),
+    ):
+        if given:
+            raise InputError(f"the simulated radio has no choice of {name}; leave it out")
+
+
+def open_radio(address: str, settings: RadioSettings) -> SimulatedRadio:
+    """Open `sim`, the built-in scene, or `sim:SCENE.toml`."""
+    return SimulatedRadio(load_scene(address) if address else built_in_scene(), settings)

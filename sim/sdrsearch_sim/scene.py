@@ -1,0 +1,213 @@
+"""What is on the air, and the receiver that hears it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from sdrsearch.files import Strict, read_toml
+from sdrsearch.units import parse_hz, parse_range_hz, parse_seconds
+
+MAX_EMITTERS = 100_000
+MAX_SAMPLE_RATE_HZ = 1e9
+
+Hz = Annotated[float, BeforeValidator(lambda value: parse_hz(value)), Field(ge=-1e12, le=1e12)]
+Seconds = Annotated[float, BeforeValidator(lambda value: parse_seconds(value)), Field(ge=0, le=1e9)]
+Band = Annotated[tuple[Hz, Hz], BeforeValidator(lambda value: parse_range_hz(value))]
+Decibels = Annotated[float, Field(ge=-200, le=150)]
+
+
+class Emitter(Strict):
+    """A transmitter. With no width it is a tone, and otherwise flat noise of that width."""
+
+    center_hz: Hz
+    snr_db: Decibels = 10.0
+    """Its power in one of the scene's bins over the noise in that bin, while it is on.
+
+    One narrower than a bin has all its power counted. A wider one has this SNR in each bin.
+    """
+    width_hz: Hz = Field(0.0, ge=0)
+    start_s: Seconds = 0.0
+    stop_s: Seconds | None = None
+    period_s: Seconds | None = Field(None, ge=1e-6)
+    """The time from one pulse or hop to the next."""
+    on_s: Seconds | None = Field(None, gt=0)
+    """How much of each period it is on for; by default, all of it."""
+    hops_hz: tuple[Hz, ...] = Field((), max_length=10_000)
+    """Further centres, taken in turn after `center_hz`, one each period."""
+
+    @model_validator(mode="after")
+    def _timing_is_possible(self) -> Self:
+        if self.period_s is None and (self.on_s or self.hops_hz):
+            raise ValueError("on_s and hops_hz need period_s, the time between pulses or hops")
+        if self.on_s and self.period_s and self.on_s > self.period_s:
+            raise ValueError(f"on_s = {self.on_s} is longer than period_s = {self.period_s}")
+        if self.stop_s is not None and self.stop_s <= self.start_s:
+            raise ValueError(f"stop_s = {self.stop_s} is not after start_s = {self.start_s}")
+        return self
+
+
+class Spur(Strict):
+    """A line made by the receiver, which moves with the LO."""
+
+    offset_hz: Hz
+    snr_db: Decibels = 10.0
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "generic": {},
+    "ideal": {
+        **dict.fromkeys(("tilt_db", "droop_db", "ripple_db", "flicker_db", "lo_gain_db"), 0),
+        **dict.fromkeys(("dc_db", "image_db"), None),
+        **{"spurs": (), "excess_variance": 0, "edge_db": 0, "bits": 16},
+        **{"retune_s": 2e-3, "stale_samples": 0},
+    },
+    "pluto": {
+        **{"tuning_range_hz": (325e6, 3800e6), "gain_range_db": (-1, 73)},
+        **{"sample_rate_range_hz": (521e3, 61.44e6), "retune_s": 2e-3, "stale_samples": 0},
+        **{"dc_db": 8, "image_db": -50, "droop_db": 1},
+    },
+    "b210": {
+        **{"tuning_range_hz": (70e6, 6e9), "gain_range_db": (0, 76), "sample_rate_hz": 20e6},
+        **{"sample_rate_range_hz": (200e3, 56e6), "retune_s": 3e-3, "far_retune_s": 0.1},
+        **{"dc_db": 12, "image_db": -50, "droop_db": 1, "floor_dbfs_per_mhz": -50},
+    },
+    "hackrf": {
+        **{"tuning_range_hz": (1e6, 6e9), "gain_range_db": (0, 116), "sample_rate_hz": 10e6},
+        **{"sample_rate_range_hz": (2e6, 20e6), "retune_s": 1e-3, "stale_samples": 16_384},
+        **{"dc_db": 30, "hump_db": 6, "image_db": -30, "bits": 8, "floor_dbfs_per_mhz": -36},
+    },
+    "rtlsdr": {
+        **{"tuning_range_hz": (24e6, 1764e6), "gain_range_db": (0, 49.6), "gain_db": 30},
+        **{"sample_rate_hz": 2.4e6, "sample_rate_range_hz": (225e3, 3.2e6), "retune_s": 0.012},
+        **{"stale_samples": 8192, "dc_db": 10, "image_db": -45, "droop_db": 3, "bits": 8},
+        **{"floor_dbfs_per_mhz": -30, "excess_variance": 0.3},
+    },
+}
+
+
+class Receiver(Strict):
+    """A receiver and its flaws. Keys that are left out come from the preset."""
+
+    preset: str = "generic"
+    sample_rate_hz: Hz = Field(4e6, ge=1e3, le=MAX_SAMPLE_RATE_HZ)
+    sample_rate_range_hz: Band = (1e3, MAX_SAMPLE_RATE_HZ)
+    tuning_range_hz: Band = (0.0, 100e9)
+    usable_share: float = Field(0.8, ge=0.1, le=1)
+    """The share of the sample rate that lies inside the passband."""
+    gain_db: Decibels = 40.0
+    """The gain that it starts with, and at which its floor and the scene's SNRs are stated."""
+    gain_range_db: tuple[Decibels, Decibels] = (0.0, 70.0)
+    floor_dbfs_per_mhz: Decibels = -46.0
+    bits: int = Field(12, ge=4, le=16)
+    ppm: float = Field(0.0, ge=-1000, le=1000)
+    """How fast its reference runs."""
+
+    retune_s: Seconds = 1.75e-3
+    stale_samples: int = Field(1000, ge=0, le=2**26)
+    """How many samples of the old tuning still come out after a retune."""
+    far_retune_s: Seconds = 0.0
+    """The extra time to recalibrate, once tuned more than `far_hz` from the last calibration."""
+    far_hz: Hz = Field(100e6, gt=0)
+
+    tilt_db: float = Field(1.5, ge=-30, le=30)
+    """The floor runs from this far below its level to this far above, across the scene's band."""
+    droop_db: float = Field(2.0, ge=-30, le=30)
+    """The loss at the passband's edges."""
+    edge_db: float = Field(12.0, ge=0, le=100)
+    """The further loss from there to half the sample rate."""
+    ripple_db: float = Field(0.3, ge=0, le=10)
+    ripple_cycles: float = Field(5.3, ge=0, le=50)
+    """Ripples across the sample rate."""
+    lo_gain_db: float = Field(0.1, ge=0, le=10)
+    """How much the gain differs from one LO to the next, rms."""
+    flicker_db: float = Field(0.03, ge=0, le=3)
+    """How much the gain wanders in time, rms, between 0.3 and 300 Hz."""
+    excess_variance: float = Field(0.1, ge=0, le=100)
+    """Correlated noise: energies in wide bins have 1 + this times white noise's variance."""
+    dc_db: Decibels | None = 20.0
+    """The DC spike, as an SNR in one bin."""
+    dc_spread_db: float = Field(3.0, ge=0, le=20)
+    """How much the spike differs from one LO to the next, rms."""
+    hump_db: Decibels | None = None
+    """1/f noise at DC, over the floor."""
+    hump_hz: Hz = Field(20e3, ge=1)
+    """The offset at which that noise has halved."""
+    spurs: tuple[Spur, ...] = Field(
+        default_factory=lambda: (Spur(offset_hz=612.3e3, snr_db=8),), max_length=1000
+    )
+    image_db: float | None = Field(-38.0, ge=-200, le=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_preset(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        preset = str(given.get("preset", "generic")).lower().replace("-", "")
+        if preset not in PRESETS:
+            raise ValueError(f"no preset {given['preset']!r}; use one of {', '.join(PRESETS)}")
+        # TOML has no null, so `false` switches a flaw off.
+        off = {key: None for key in ("dc_db", "hump_db", "image_db") if given.get(key) is False}
+        return PRESETS[preset] | given | off | {"preset": preset}
+
+    @model_validator(mode="after")
+    def _starts_in_range(self) -> Self:
+        for name, value, (low, high) in (
+            ("gain_db", self.gain_db, self.gain_range_db),
+            ("sample_rate_hz", self.sample_rate_hz, self.sample_rate_range_hz),
+        ):
+            if not low <= value <= high:
+                raise ValueError(f"{name} = {value:g} is outside its range, {low:g} to {high:g}")
+        return self
+
+
+class Scene(Strict):
+    band_hz: Band = (400e6, 528e6)
+    """The band to search if none is named, and across which the floor tilts."""
+    bin_hz: Hz = Field(25e3, ge=1)
+    """The bin width in which SNRs are stated."""
+    emitters: tuple[Emitter, ...] = Field((), max_length=MAX_EMITTERS)
+    receiver: Receiver = Field(default_factory=Receiver)
+    real_time: bool = False
+    """Pace the radio by the wall clock, in place of the virtual one."""
+
+    @model_validator(mode="after")
+    def _hops_are_bounded(self) -> Self:
+        count = sum(1 + len(emitter.hops_hz) for emitter in self.emitters)
+        if count > MAX_EMITTERS:
+            raise ValueError(f"{count} emitters and hops are more than the limit, {MAX_EMITTERS}")
+        return self
+
+
+def load_scene(path: Path | str) -> Scene:
+    return read_toml(Path(path).expanduser(), Scene)
+
+
+def built_in_scene(preset: str = "generic") -> Scene:
+    """One emitter, a bin wide, at 433.9125 MHz, heard by a receiver with every flaw."""
+    emitter = Emitter(center_hz=433.9125e6, width_hz=25e3, snr_db=4)
+    return Scene(emitters=(emitter,), receiver=Receiver(preset=preset))
+
+
+def random_receiver(rng: np.random.Generator) -> Receiver:
+    """The generic receiver's rate and timing, with every flaw drawn at random."""
+    spurs = (
+        Spur(offset_hz=rng.uniform(-1.6e6, 1.6e6), snr_db=rng.uniform(-8, 20))
+        for _ in range(rng.integers(1, 4))
+    )
+    return Receiver(
+        tilt_db=rng.uniform(-3, 3),
+        droop_db=rng.uniform(0, 4),
+        ripple_db=rng.uniform(0, 0.6),
+        ripple_cycles=rng.uniform(2, 10),
+        lo_gain_db=rng.uniform(0, 0.3),
+        flicker_db=rng.uniform(0, 0.1),
+        excess_variance=rng.uniform(0, 0.5),
+        dc_db=rng.uniform(0, 30),
+        dc_spread_db=rng.uniform(0, 5),
+        hump_db=rng.uniform(-6, 6) if rng.random() < 0.5 else None,
+        hump_hz=rng.uniform(5e3, 40e3),
+        spurs=tuple(spurs),
+        image_db=rng.uniform(-50, -28),
+    )

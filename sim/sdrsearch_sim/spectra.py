@@ -1,0 +1,139 @@
+"""Welch spectra drawn from their distribution, with no IQ."""
+
+import math
+from functools import cache, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdrsearch_hardware.power import CLIP_LEVEL, Welch
+from sdrsearch_sim.air import Floats, add_bands
+from sdrsearch_sim.frontend import FrontEnd, Tuning
+
+_REACH = 32  # lines; the Hann window's leakage is 100 dB down beyond them
+_AROUND = np.arange(-_REACH, _REACH + 1)
+_TABLE_STEPS = 256
+# The Hann window shares each independent part of the spectrum among three lines, like this.
+_SHARING = np.array([1, 4, 1]) / 6
+
+
+@cache
+def _leakage_tables() -> tuple[Floats, Floats]:
+    """What lines nearby get of a tone, and of a band's lower edge beyond their own share of it.
+
+    Rows are positions within a line, from its lower edge to its upper edge.
+    """
+    away = np.arange(-(_REACH + 1) * _TABLE_STEPS, (_REACH + 1) * _TABLE_STEPS + 1) / _TABLE_STEPS
+    tone = (np.sinc(away) + (np.sinc(away - 1) + np.sinc(away + 1)) / 2) ** 2 / 1.5
+    edge = (np.cumsum(tone) - tone / 2) / tone.sum() - np.clip(away + 0.5, 0, 1)
+    rows = np.arange(_TABLE_STEPS + 1)[:, None]
+    index = (_AROUND + _REACH + 1) * _TABLE_STEPS + _TABLE_STEPS // 2 - rows
+    return tone[index], edge[index]
+
+
+def _leakage(table: Floats, offsets: Floats, size: int) -> tuple[NDArray[np.intp], Floats]:
+    """The lines around each offset (a share of the sample rate), and the table's values there."""
+    line, within = np.divmod(offsets * size + (size // 2 + 0.5), 1)
+    row, part = np.divmod(within * _TABLE_STEPS, 1)
+    rows = row.astype(np.intp)
+    values = table[rows] + part[:, None] * (table[rows + 1] - table[rows])
+    return (line.astype(np.intp)[:, None] + _AROUND) % size, values
+
+
+@lru_cache(maxsize=4096)
+def _independent_per_line(frames: int) -> float:
+    """The gamma shape that, once shared among lines, gives eight lines Welch's variance."""
+    weights = np.convolve(np.ones(8), _SHARING)
+    return _welch().independent_samples(frames, 8) * float(weights @ weights) / 64
+
+
+@cache
+def _welch() -> Welch:
+    return Welch(256)
+
+
+def _shared(lines: Floats) -> Floats:
+    return np.correlate(np.concatenate((lines[-1:], lines, lines[:1])), _SHARING)
+
+
+class SpectrumModel:
+    """The distribution of one tuning's Welch spectrum."""
+
+    def __init__(self, front_end: FrontEnd, tuning: Tuning, size: int) -> None:
+        self._front_end, self._size, self._rate_hz = front_end, size, tuning.sample_rate_hz
+        baseband = front_end.baseband(tuning)
+        self._signals = signals = baseband.signals
+        self._passband = front_end.shapes(size, self._rate_hz)[0]
+        self._floor = front_end.floor_lines(baseband, size, self._rate_hz) * self._passband
+        self._is_band = signals.width_hz > 0
+        self._is_tone = ~self._is_band
+        offsets = np.append(signals.center_hz[self._is_tone] / self._rate_hz, 0)
+        self._tone_lines, self._tone_shares = _leakage(_leakage_tables()[0], offsets, size)
+        self._tone_centers = self._tone_lines[:, _REACH]
+        self._tone_gains = self._passband[self._tone_centers]
+        self._dc_power = abs(baseband.dc) ** 2 / self._tone_gains[-1]
+        self._set_powers(signals.power)
+        # A sum of many tones is bounded as noise is, and a few by their amplitudes.
+        noise = self._floor.sum() + (0 if self._bands is None else self._bands.sum())
+        peak = min(
+            np.sqrt(self._tones).sum() + 5 * math.sqrt(noise / 2),
+            5 * math.sqrt((self._tones.sum() + noise) / 2),
+        )
+        self.may_clip = bool(peak * (1 + math.sqrt(front_end.image)) > CLIP_LEVEL)
+
+    def _set_powers(self, power: Floats) -> None:
+        self._tones = np.append(power[self._is_tone], self._dc_power) * self._tone_gains
+        self._bands: Floats | None = None
+        if not self._is_band.any():
+            return
+        size, power = self._size, power[self._is_band]
+        center_hz = self._signals.center_hz[self._is_band]
+        width_hz = self._signals.width_hz[self._is_band]
+        bands = np.zeros(size)
+        add_bands(bands, center_hz, width_hz, power, self._rate_hz)
+        edges = np.concatenate((center_hz - width_hz / 2, center_hz + width_hz / 2)) / self._rate_hz
+        density = power / width_hz * self._rate_hz / size
+        lines, leaks = _leakage(_leakage_tables()[1], np.clip(edges, -0.5, 0.5 - 1e-9), size)
+        leaks *= (np.concatenate((density, -density)) * (np.abs(edges) < 0.5))[:, None]
+        leaked = bands + np.bincount(lines.ravel(), leaks.ravel(), size)
+        self._bands = np.abs(bands) * self._passband
+        # Sharing among three lines is only close to the window's leakage; this makes it exact.
+        base = self._floor + self._front_end.converter_power / size
+        self._correction = (_shared(base) + np.abs(leaked) * self._passband) / _shared(
+            base + self._bands
+        )
+
+    def draw(self, from_s: float, samples: int, frames: int) -> Floats:
+        front_end, size, rng = self._front_end, self._size, self._front_end.rng
+        seconds = samples / self._rate_hz
+        if not self._signals.steady:
+            self._set_powers(self._signals.power * self._draw_share_on(from_s, seconds))
+        flicker = front_end.flicker(from_s, from_s + seconds)
+        noise = self._floor * front_end.noise_swell(samples, size)
+        noise += front_end.converter_power / size / flicker
+        if self._bands is not None:
+            noise += self._bands
+        shape = _independent_per_line(frames)
+        power = _shared(noise * rng.standard_gamma(shape, size))
+        if self._bands is not None:
+            power *= self._correction
+        # A tone beats with the noise under it, which adds 2 · tone · noise / shape of variance.
+        beat = 2 * noise[self._tone_centers]
+        tones = rng.standard_gamma(shape * self._tones / beat) * beat
+        leaks = self._tone_shares * tones[:, None]
+        power += np.bincount(self._tone_lines.ravel(), leaks.ravel(), size)
+        if front_end.image:
+            mirrored = power[1 - size % 2 :]
+            mirrored += front_end.image * mirrored[::-1]
+        power *= flicker / shape
+        return power
+
+    def _draw_share_on(self, from_s: float, seconds: float) -> Floats:
+        """Each signal's share of the time, spread since a short burst of noise averages less."""
+        share = self._signals.share_on(from_s, from_s + seconds)
+        bursts = self._is_band & (share > 0) & (share < 1)
+        if bursts.any():
+            on = share[bursts]
+            shape = np.maximum(self._signals.width_hz[bursts] * seconds * on / (1 - on), 1)
+            share[bursts] *= self._front_end.rng.standard_gamma(shape) / shape
+        return share
