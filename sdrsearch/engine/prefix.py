@@ -1,11 +1,25 @@
 """The sorted-prefix rule of SortPM."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
+
+
+def half_mass_size(sizes: NDArray[np.float64], each: NDArray[np.float64]) -> int:
+    """How many bins from the front hold the mass nearest ½. At least one.
+
+    The bins come in groups, likeliest first: `sizes[g]` bins of probability `each[g]`.
+    The grouped posterior compiles this function, so it keeps to what numba knows.
+    """
+    cumulative = np.cumsum(sizes * each)
+    group = np.searchsorted(cumulative, min(0.5, cumulative[-1]))
+    spare = math.floor((cumulative[group] - 0.5) / each[group] + 0.5)
+    return max(1, int(sizes[: group + 1].sum()) - max(0, spare))
 
 
 def half_mass_prefix(mass: NDArray[np.floating]) -> NDArray[np.intp]:
     """The likeliest indices, in order, whose mass is nearest half the total. At least one."""
     order = np.argsort(-mass, kind="stable")
-    cumulative = np.cumsum(mass[order])
-    return order[: int(np.argmin(np.abs(cumulative - cumulative[-1] / 2))) + 1]
+    total = mass.sum(dtype=np.float64)
+    return order[: half_mass_size(np.ones(len(mass)), mass[order] / total) if total > 0 else 1]
