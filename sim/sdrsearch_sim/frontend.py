@@ -104,6 +104,9 @@ class FrontEnd:
             dc = math.sqrt(gain * power) * 1j ** at_this_lo.uniform(0, 4)
         low, high = gain * self._floor_at(np.array([lo_hz - rate_hz / 2, lo_hz + rate_hz / 2]))
         signals = self.signals.heard(lo_hz, rate_hz) + self._spurs.heard(0, rate_hz)
+        if receiver.dc_notch_hz:
+            kept = (signals.width_hz > 0) | (np.abs(signals.center_hz) >= receiver.dc_notch_hz)
+            signals = signals.scaled(kept.astype(float))
         return Baseband(signals.scaled(gain), (low, high), dc)
 
     def passband(self, offsets: Floats) -> Floats:

@@ -1,1 +1,92 @@
-"""Fixtures and options for tests that use a radio."""
+"""Fixtures and options for tests that use a radio.
+
+Every pytest run loads this module, so the rest of the package is imported only inside fixtures.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from sdrsearch_sim.emulators.pluto import EmulatedPluto
+    from sdrsearch_sim.radio import SimulatedRadio
+    from sdrsearch_sim.scene import Scene
+
+_CONTRACT = "sdrsearch_hardware.contract"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("sdrsearch")
+    group.addoption(
+        "--radio",
+        metavar="URI",
+        help="The radio for the radio_uri fixture. With no test named, run the Radio contract on it.",
+    )
+    group.addoption(
+        "--radio-signal", metavar="FREQUENCY", help="A strong steady carrier that the radio hears."
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("--radio") and not config.getoption("file_or_dir"):
+        spec = find_spec(_CONTRACT)
+        assert spec and spec.origin
+        config.args[:] = [spec.origin]
+
+
+@pytest.fixture
+def radio_uri(request: pytest.FixtureRequest) -> str:
+    """The radio named by --radio, or else the simulator with its built-in scene."""
+    return request.config.getoption("--radio") or "sim"
+
+
+@pytest.fixture
+def radio_signal_hz(request: pytest.FixtureRequest) -> float | None:
+    """The carrier named by --radio-signal."""
+    from sdrsearch.units import parse_hz
+
+    given = request.config.getoption("--radio-signal")
+    return parse_hz(given, "--radio-signal") if given else None
+
+
+@pytest.fixture
+def simulated_radio() -> Iterator[Callable[..., SimulatedRadio]]:
+    """Open simulated radios: `simulated_radio(scene, gain_db=30)`, with a Scene or a TOML path."""
+    from sdrsearch_hardware.radio import RadioSettings
+    from sdrsearch_sim.radio import SimulatedRadio
+    from sdrsearch_sim.scene import as_scene
+
+    def open_one(scene: Scene | Path | str | None = None, **settings: Any) -> SimulatedRadio:
+        radio = SimulatedRadio(as_scene(scene), RadioSettings(**settings))
+        return opened.enter_context(closing(radio))
+
+    with ExitStack() as opened:
+        yield open_one
+
+
+@pytest.fixture
+def pyadi_iio() -> Any:
+    """The `adi` module. Without it or libiio, the test skips and says what to install."""
+    from sdrsearch.errors import RadioError
+    from sdrsearch_hardware.iio_link import import_libraries
+
+    try:
+        return import_libraries()[0]
+    except RadioError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def emulated_pluto(pyadi_iio: Any) -> Iterator[Callable[..., EmulatedPluto]]:
+    """Serve Plutos on loopback: `adi.Pluto(emulated_pluto(scene, faults=["timeout:5"]).uri)`."""
+    from sdrsearch_sim.emulators.pluto import emulate_pluto
+
+    with ExitStack() as serving:
+        yield lambda *scene, **options: serving.enter_context(emulate_pluto(*scene, **options))

@@ -8,7 +8,7 @@ from sdrsearch_hardware.power import Spectrum, Welch
 from sdrsearch_hardware.radio import MAX_BLOCK_SAMPLES, RadioInfo, RadioSettings, Samples
 from sdrsearch_sim.device import Device
 from sdrsearch_sim.frontend import Tuning
-from sdrsearch_sim.scene import Scene, built_in_scene, load_scene
+from sdrsearch_sim.scene import Scene, as_scene
 from sdrsearch_sim.spectra import SpectrumModel
 
 _MAX_CACHED_LINES = 2**20
@@ -116,4 +116,4 @@ def _refuse_what_it_lacks(settings: RadioSettings) -> None:
 
 def open_radio(address: str, settings: RadioSettings) -> SimulatedRadio:
     """Open `sim`, the built-in scene, or `sim:SCENE.toml`."""
-    return SimulatedRadio(load_scene(address) if address else built_in_scene(), settings)
+    return SimulatedRadio(as_scene(address), settings)

@@ -65,7 +65,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "pluto": {
         **{"tuning_range_hz": (325e6, 3800e6), "gain_range_db": (-1, 73)},
-        **{"sample_rate_range_hz": (521e3, 61.44e6), "retune_s": 2e-3, "stale_samples": 0},
+        **{"sample_rate_range_hz": (521e3, 61.44e6), "dc_notch_hz": 500},
         **{"dc_db": 8, "image_db": -50, "droop_db": 1},
     },
     "b210": {
@@ -130,6 +130,8 @@ class Receiver(Strict):
     """The DC spike, as an SNR in one bin."""
     dc_spread_db: float = Field(3.0, ge=0, le=20)
     """How much the spike differs from one LO to the next, rms."""
+    dc_notch_hz: Hz = Field(0.0, ge=0)
+    """DC tracking removes any tone that is closer than this to the LO."""
     hump_db: Decibels | None = None
     """1/f noise at DC, over the floor."""
     hump_hz: Hz = Field(20e3, ge=1)
@@ -188,6 +190,13 @@ def built_in_scene(preset: str = "generic") -> Scene:
     """One emitter, a bin wide, at 433.9125 MHz, heard by a receiver with every flaw."""
     emitter = Emitter(center_hz=433.9125e6, width_hz=25e3, snr_db=4)
     return Scene(emitters=(emitter,), receiver=Receiver(preset=preset))
+
+
+def as_scene(scene: Scene | Path | str | None, preset: str = "generic") -> Scene:
+    """The scene itself, the one in that file, or the built-in one heard through `preset`."""
+    if isinstance(scene, Scene):
+        return scene
+    return load_scene(scene) if scene else built_in_scene(preset)
 
 
 def random_receiver(rng: np.random.Generator) -> Receiver:

@@ -67,11 +67,12 @@ class SpectrumModel:
         self._floor = front_end.floor_lines(baseband, size, self._rate_hz) * self._passband
         self._is_band = signals.width_hz > 0
         self._is_tone = ~self._is_band
-        offsets = np.append(signals.center_hz[self._is_tone] / self._rate_hz, 0)
+        offsets = signals.center_hz[self._is_tone] / self._rate_hz
+        offsets = np.concatenate((offsets, -offsets, [0]))  # tones, their images and DC
         self._tone_lines, self._tone_shares = _leakage(_leakage_tables()[0], offsets, size)
         self._tone_centers = self._tone_lines[:, _REACH]
-        self._tone_gains = self._passband[self._tone_centers]
-        self._dc_power = abs(baseband.dc) ** 2 / self._tone_gains[-1]
+        self._tone_gains = self._passband[self._tone_centers[: len(offsets) // 2]]
+        self._dc_power = abs(baseband.dc) ** 2
         self._set_powers(signals.power)
         # A sum of many tones is bounded as noise is, and a few by their amplitudes.
         noise = self._floor.sum() + (0 if self._bands is None else self._bands.sum())
@@ -82,7 +83,8 @@ class SpectrumModel:
         self.may_clip = bool(peak * (1 + math.sqrt(front_end.image)) > CLIP_LEVEL)
 
     def _set_powers(self, power: Floats) -> None:
-        self._tones = np.append(power[self._is_tone], self._dc_power) * self._tone_gains
+        tones = power[self._is_tone] * self._tone_gains
+        self._tones = np.concatenate((tones, tones * self._front_end.image, [self._dc_power]))
         self._bands: Floats | None = None
         if not self._is_band.any():
             return
@@ -117,14 +119,14 @@ class SpectrumModel:
         power = _shared(noise * rng.standard_gamma(shape, size))
         if self._bands is not None:
             power *= self._correction
+        if front_end.image:
+            mirrored = power[1 - size % 2 :]
+            mirrored += front_end.image * mirrored[::-1]
         # A tone beats with the noise under it, which adds 2 · tone · noise / shape of variance.
         beat = 2 * noise[self._tone_centers]
         tones = rng.standard_gamma(shape * self._tones / beat) * beat
         leaks = self._tone_shares * tones[:, None]
         power += np.bincount(self._tone_lines.ravel(), leaks.ravel(), size)
-        if front_end.image:
-            mirrored = power[1 - size % 2 :]
-            mirrored += front_end.image * mirrored[::-1]
         power *= flicker / shape
         return power
 
