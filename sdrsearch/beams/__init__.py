@@ -3,5 +3,7 @@
 from sdrsearch.beams.beam import Beam
 from sdrsearch.beams.codebook import Codebook
 from sdrsearch.beams.geometry import LinearArray, PlanarArray
+from sdrsearch.beams.result import BeamResult
+from sdrsearch.beams.search import BeamSearch
 
-__all__ = ["Beam", "Codebook", "LinearArray", "PlanarArray"]
+__all__ = ["Beam", "BeamResult", "BeamSearch", "Codebook", "LinearArray", "PlanarArray"]

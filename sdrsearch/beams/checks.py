@@ -1,25 +1,9 @@
-"""Checks of numbers that users pass in."""
-
-from numbers import Integral, Real
+"""Checks of the tables of numbers that users pass in."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sdrsearch.errors import InputError
-
-
-def whole(name: str, value: object, least: int, most: int) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise InputError(f"{name} is {value!r}; it must be a whole number from {least} to {most}")
-
-
-def within(name: str, value: object, least: float, most: float) -> None:
-    if not isinstance(value, Real) or not least <= float(value) <= most:
-        raise InputError(f"{name} is {value!r}; it must be a number from {least:g} to {most:g}")
 
 
 def finite(name: str, values: ArrayLike) -> NDArray[np.float64]:

@@ -10,6 +10,7 @@ from sdrsearch.beams import checks
 from sdrsearch.beams.beam import Complex, Real
 from sdrsearch.beams.geometry import PlanarArray
 from sdrsearch.beams.grid import Grid, sector_designer
+from sdrsearch.engine.checks import number_between, whole_number
 from sdrsearch.errors import InputError
 
 MAX_BEAMS = 4096
@@ -20,7 +21,7 @@ _FLOOR_PERCENTILE = 5
 
 @dataclass(frozen=True, eq=False)
 class Codebook:
-    """Stored beams and their patterns. Build one with a `from_…` method, `dft` or `hierarchical`."""
+    """Stored beams and their patterns. Build one with the class methods."""
 
     amplitude: Real | Complex
     """Beams × directions, 1 at the highest peak. Complex where the weights are known."""
@@ -69,7 +70,7 @@ class Codebook:
     def from_angles(cls, angles_deg: ArrayLike, beamwidth_deg: float) -> "Codebook":
         """From each beam's nominal angle, or (azimuth, elevation), and the half-power width."""
         pointing = checks.directions("angles_deg", angles_deg)
-        checks.within("beamwidth_deg", beamwidth_deg, 0.1, 180)
+        number_between("beamwidth_deg", beamwidth_deg, 0.1, 180)
         spans = np.ptp(pointing, axis=0)
         if not spans.any():
             raise InputError("angles_deg are all the same; give each beam's own angle")
@@ -108,7 +109,7 @@ class Codebook:
     @classmethod
     def dft(cls, array: PlanarArray, oversampling: int = 1) -> "Codebook":
         """Pencil beams evenly spaced in sine over the array's field of view."""
-        checks.whole("oversampling", oversampling, 1, 16)
+        whole_number("oversampling", oversampling, 1, 16)
         grid = Grid(array, oversampling)
         _check_size(len(grid.prior), 1)
         return cls.from_weights(array, array.response(*grid.directions_deg.T))
@@ -137,7 +138,7 @@ FrontEnd = PlanarArray | Codebook
 
 
 def _check_size(beams: int, directions: int) -> None:
-    checks.whole("the number of beams", beams, 2, MAX_BEAMS)
+    whole_number("the number of beams", beams, 2, MAX_BEAMS)
     if beams * directions > MAX_PATTERN_VALUES:
         raise InputError(
             f"{beams} beams at {directions} angles is over the limit of {MAX_PATTERN_VALUES} "

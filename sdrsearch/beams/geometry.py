@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sdrsearch.beams import checks
 from sdrsearch.beams.beam import Complex
+from sdrsearch.engine.checks import number_between, whole_number
 
 MAX_ELEMENTS = 4096
 
@@ -31,13 +31,15 @@ class PlanarArray:
     """Paths are sought this far from broadside, in azimuth and in elevation."""
 
     def __post_init__(self) -> None:
-        checks.whole("columns" if self.rows != 1 else "elements", self.columns, 2, MAX_ELEMENTS)
-        checks.whole("rows", self.rows, 1, MAX_ELEMENTS // self.columns)
-        checks.within("spacing (in wavelengths)", self.spacing, 0.05, 4)
-        checks.within("max_angle_deg", self.max_angle_deg, 1, 90)
+        name = "elements" if self.rows == 1 else "columns"
+        object.__setattr__(self, "columns", whole_number(name, self.columns, 2, MAX_ELEMENTS))
+        most_rows = MAX_ELEMENTS // self.columns
+        object.__setattr__(self, "rows", whole_number("rows", self.rows, 1, most_rows))
+        number_between("spacing (in wavelengths)", self.spacing, 0.05, 4)
+        number_between("max_angle_deg", self.max_angle_deg, 1, 90)
         for name, bits in (("phase_bits", self.phase_bits), ("gain_bits", self.gain_bits)):
             if bits is not None:
-                checks.whole(name, bits, 1, 16)
+                whole_number(name, bits, 1, 16)
 
     @property
     def elements(self) -> int:

@@ -67,7 +67,6 @@ class Grid:
         width = np.gradient(azimuth, axis=1) / np.maximum(cos_elevation, 0.2)
         prior = np.maximum(width[inside], 1e-3 * width.max())
         self.prior: Real = prior / prior.sum()
-        self.step_beams = float(np.diff(u).max() * array.columns * array.spacing)
 
     def vectors(self, which: Indices) -> Complex:
         """The array's response to some directions: (directions, elements)."""

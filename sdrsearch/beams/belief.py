@@ -1,0 +1,100 @@
+"""What the readings say about one path, with the other known paths taken as given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+
+from sdrsearch.beams.beam import Complex, Indices, Real
+
+Key = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Path:
+    hypothesis: int
+    gain: complex
+    """The amplitude that its best beam would read, in the belief's own unit."""
+    variance: float
+    """Of that amplitude."""
+    snr: float
+    """In its best beam."""
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What is known about the readings beforehand. Ratios are linear, and for the best beam."""
+
+    pattern_variance: float
+    min_snr: float
+    mean_snr: float | None
+    noise_power: float | None
+    averages: float | None
+
+
+class Belief(ABC):
+    mass: Real
+    """The posterior over hypotheses, given that the path exists."""
+    absent: float
+    """The probability that it does not."""
+
+    def __init__(self, readings: Readings, prior: Real, others: Sequence[Path]) -> None:
+        self.readings, self.prior, self.others = readings, prior, tuple(others)
+        self.other_hypotheses = np.array([path.hypothesis for path in others], np.intp)
+        self.mass, self.absent = prior, 0.5
+
+    @abstractmethod
+    def add(self, response: Complex | Real, gain: Real, reading: complex, key: Key | None) -> None:
+        """Take in one reading. `gain` is |response|². Call `refresh` before reading the belief."""
+
+    @abstractmethod
+    def refresh(self) -> None: ...
+
+    @abstractmethod
+    def path(self) -> Path:
+        """The best estimate."""
+
+    @abstractmethod
+    def beside(self, others: Sequence[Path]) -> Self:
+        """An empty belief about a path beside `others`, about as strong as the strongest."""
+
+    @abstractmethod
+    def stronger(self) -> Real:
+        """The part of `mass` in which the path is stronger than all the others."""
+
+    @abstractmethod
+    def weakest_ratio(self) -> float:
+        """The likelihood of a path at exactly the least SNR sought, over that of no path."""
+
+    @abstractmethod
+    def predict(
+        self,
+        responses: Complex | Real,
+        which: Indices,
+        keys: list[Key] | None,
+        rng: Generator,
+    ) -> tuple[Complex | Real, Real]:
+        """Draw a path's gain for each of `which`; give each beam's reading's mean and variance.
+
+        `responses` is beams × (`which`, then the other paths). The first half of `which` is drawn
+        as the posterior has it, the path's absence included. In the second half the path is there,
+        and stronger than the others if this belief is about a rival.
+        """
+
+    is_rival = False
+    """True if only a path stronger than the others matters."""
+
+
+def draw_evenly(mass: Real, count: int, rng: Generator) -> Indices:
+    """Systematic sampling, which covers the posterior better than independent draws do."""
+    cumulative = np.cumsum(mass, dtype=np.float64)
+    places = (np.arange(count) + rng.random()) * (cumulative[-1] / count)
+    return np.minimum(np.searchsorted(cumulative, places), len(mass) - 1)
+
+
+def against(log_ratio: float) -> float:
+    """The probability of the second of two equally likely hypotheses."""
+    return 1 / (1 + float(np.exp(min(log_ratio, 700))))

@@ -1,0 +1,143 @@
+"""The belief for complex pilots y = α·r(θ) + n, with the gain α integrated out.
+
+With α ~ CN(0, S) and noise of variance v, the sums s = Σ|r|² and u = Σ r*·y are sufficient:
+
+    log Λ(θ) = |u|² / (v·(s + v/S)) − log(1 + s·S/v).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+
+from sdrsearch.beams.beam import Complex, Indices, Real
+from sdrsearch.beams.belief import Belief, Key, Path, Readings, against
+
+_OTHER_PATH_VARIANCE = 0.02  # how badly a known path's part of a reading is predicted
+_TRUST_IN_NOISE = 4  # readings' worth of belief that the misfit is only noise
+
+
+class CoherentBelief(Belief):
+    """Amplitudes are in units of the noise's rms."""
+
+    def __init__(self, readings: Readings, prior: Real, others: Sequence[Path] = ()) -> None:
+        super().__init__(readings, prior, others)
+        if readings.mean_snr is None:
+            self._levels = readings.min_snr * 10.0 ** np.arange(0, 7, 1.2)[:, None]
+        else:
+            self._levels = np.array([[readings.mean_snr]])
+        self._unit = 1 / math.sqrt(readings.noise_power or 1)
+        self._log_prior = np.log(prior / len(self._levels))
+        self._other_gains = np.array([path.gain for path in others], complex)
+        other_power = float(np.sum(np.abs(self._other_gains) ** 2))
+        self._floor = 1 + readings.pattern_variance * other_power
+        self._exposure = np.zeros(len(prior))
+        self._match = np.zeros(len(prior), complex)
+        self._energy, self._count, self._noise = 0.0, 0, 1.0
+        self.refresh()
+
+    def add(self, response: Complex | Real, gain: Real, reading: complex, key: Key | None) -> None:
+        reading *= self._unit
+        weight = 1.0
+        if self.others:
+            known = response[self.other_hypotheses] * self._other_gains
+            reading -= complex(known.sum())
+            weight = 1 / (self._floor + _OTHER_PATH_VARIANCE * np.vdot(known, known).real)
+            gain = weight * gain
+        self._exposure += gain
+        self._match += response.conj() * np.complex128(weight * reading)
+        self._energy += weight * abs(reading) ** 2
+        self._count += 1
+
+    def refresh(self) -> None:
+        matched = np.abs(self._match) ** 2
+        self._noise = noise = self._noise_with_misfit(matched)
+        precision = self._exposure + noise / self._levels
+        scores = matched / (precision * noise) - np.log(precision * (self._levels / noise))
+        scores += self._log_prior
+        level, self._likeliest = divmod(int(scores.argmax()), len(self.prior))
+        top = scores[level, self._likeliest]
+        scores -= top
+        mass = np.exp(np.maximum(scores, -60.0, out=scores), out=scores)
+        mass = mass[0] if len(mass) == 1 else mass.sum(axis=0)
+        total = mass.sum()
+        self.mass = mass / total
+        self.absent = against(top + math.log(total))
+        self._precision = precision[level]
+
+    def _noise_with_misfit(self, matched: Real) -> float:
+        """Pattern errors and paths not yet known act as noise that grows with the signal."""
+        explained = matched / (self._exposure + 1 / self._levels[-1, 0])
+        best = explained.argmax()
+        power = float(explained[best]) / (self._exposure[best] + 1 / self._levels[-1, 0])
+        expected = 1 + self.readings.pattern_variance * power / self._floor
+        left = self._energy - float(explained[best])
+        seen = (_TRUST_IN_NOISE * expected + left) / (_TRUST_IN_NOISE + max(self._count - 1, 0))
+        return float(max(expected, seen))
+
+    def gains(self) -> tuple[Complex, Real]:
+        """The mean and variance of α under each hypothesis."""
+        inverse = 1 / self._precision
+        return self._match * inverse, self._noise * inverse
+
+    def path(self) -> Path:
+        best = self._likeliest
+        gain = complex(self._match[best] / self._precision[best])
+        return Path(best, gain, self._noise / self._precision[best] / 2, abs(gain) ** 2)
+
+    def beside(self, others: Sequence[Path]) -> Self:
+        power = max(path.snr for path in others)
+        return type(self)(replace(self.readings, mean_snr=max(power, 1e-9)), self.prior, others)
+
+    def stronger(self) -> Real:
+        mean, variance = self.gains()
+        short = np.maximum(np.abs(self._other_gains).max() - np.abs(mean), 0)
+        part: Real = self.mass * np.exp(-np.minimum(short**2 / variance, 60))
+        return part
+
+    def weakest_ratio(self) -> float:
+        from scipy.special import i0e
+
+        snr = self.readings.min_snr
+        swing = 2 * math.sqrt(snr) * np.abs(self._match)
+        exponent = np.minimum(swing - snr * self._exposure, 100)
+        return float(self.prior @ (np.exp(exponent) * i0e(swing)))
+
+    def predict(
+        self, responses: Complex | Real, which: Indices, keys: list[Key] | None, rng: Generator
+    ) -> tuple[Complex, Real]:
+        mean, variance = (values[which] for values in self.gains())
+        drawn = mean + np.sqrt(variance / 2) * rng.standard_normal(2 * len(which)).view(complex)
+        half = len(which) // 2
+        drawn[:half] *= rng.random(half) >= self.absent
+        if self.is_rival:
+            drawn[half:] *= np.maximum(np.abs(self._other_gains).max() / np.abs(drawn[half:]), 1)
+        known = np.abs(responses[:, len(which) :] * self._other_gains) ** 2
+        noise = self._noise * (self._floor + _OTHER_PATH_VARIANCE * known.sum(axis=1))
+        expected = responses[:, : len(which)] * drawn
+        return expected, np.broadcast_to(noise[:, None] / 2, expected.shape)
+
+
+class KnownGainBelief(CoherentBelief):
+    """The textbook case: α is known, and the model is exact."""
+
+    def __init__(self, readings: Readings, prior: Real, gains: Complex) -> None:
+        self._known = gains / math.sqrt(readings.noise_power or 1)
+        super().__init__(readings, prior)
+
+    def refresh(self) -> None:
+        known = self._known
+        scores = 2 * (known.conj() * self._match).real - np.abs(known) ** 2 * self._exposure
+        self._likeliest = int(scores.argmax())
+        mass = np.exp(np.maximum(scores - scores[self._likeliest], -60))
+        self.mass, self.absent = mass / mass.sum(), 0.0
+
+    def gains(self) -> tuple[Complex, Real]:
+        return self._known, np.zeros(len(self._known))
+
+    def path(self) -> Path:
+        gain = complex(self._known[self._likeliest])
+        return Path(self._likeliest, gain, 0.0, abs(gain) ** 2)

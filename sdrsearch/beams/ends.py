@@ -1,0 +1,265 @@
+"""One end of a link, as a search sees it: its directions, and the beams that it can form.
+
+A *form* is what sets a beam: a row of weights, or a stored beam's index. Forms come in batches.
+Responses are scaled so that an ideal beam reads 1 from the direction at which it points.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from sdrsearch.beams.beam import Beam, Complex, Indices, Real
+from sdrsearch.beams.codebook import Codebook
+from sdrsearch.beams.geometry import PlanarArray
+from sdrsearch.beams.grid import Grid, sector_designer
+from sdrsearch.engine.checks import whole_number
+from sdrsearch.engine.prefix import half_mass_prefix
+from sdrsearch.errors import InputError
+
+Forms = NDArray[Any]
+
+_ELEMENT_ERROR = 0.05  # variance of an element's complex gain: about 1 dB and 11°
+_GRID_ERROR = 0.0005
+_CONTENDERS = 10
+_CANDIDATES = 12
+_MOST_STORED_CANDIDATES = 96
+
+
+class End(ABC):
+    prior: Real
+    directions_deg: Real
+    array_gain: float
+    """An ideal beam's power over one element's; 1 where elements are unknown."""
+    pattern_variance: float
+    """The mean square error of a response."""
+
+    @abstractmethod
+    def respond(self, forms: Forms, which: Indices | None = None) -> Complex | Real:
+        """Forms × directions: all of them, or just `which`."""
+
+    @abstractmethod
+    def pointing(self, which: Indices) -> Forms:
+        """The best beam for each direction."""
+
+    @abstractmethod
+    def best_gain(self, which: Indices) -> Real | float:
+        """The power that each direction's best beam reads from it."""
+
+    @abstractmethod
+    def contenders(self, likeliest: Indices) -> Forms:
+        """A few beams that may be the best one."""
+
+    @abstractmethod
+    def candidates(self, mass: Real, drawn: Indices, rng: Generator) -> Forms:
+        """Beams worth scoring, given the posterior and some directions drawn from it."""
+
+    @abstractmethod
+    def cover(self, members: Indices, rng: Generator) -> Forms:
+        """The beam, or the sweep of beams, that hears a set of directions."""
+
+    @abstractmethod
+    def pencils(self) -> Forms:
+        """The beams of a full sweep."""
+
+    @abstractmethod
+    def at_random(self, rng: Generator) -> Forms: ...
+
+    @abstractmethod
+    def beam(self, form: Any, transmit: Beam | None = None) -> Beam: ...
+
+    @abstractmethod
+    def forms_of(self, beam: Beam) -> Forms:
+        """A batch of one, checked."""
+
+    @cached_property
+    def beamwidth_deg(self) -> Real:
+        """A typical half-power width in azimuth and in elevation; 1 where there is no spread."""
+        count = len(self.prior)
+        middles = np.linspace(0.3 * count, 0.7 * count, 5).astype(np.intp)
+        lobes = np.abs(self.respond(self.pointing(middles))) ** 2 >= 0.5 * np.reshape(
+            self.best_gain(middles), (-1, 1)
+        )
+        widths = np.median([np.ptp(self.directions_deg[lobe], axis=0) for lobe in lobes], axis=0)
+        return np.where(widths > 0, widths, 1.0)
+
+
+class WeightsEnd(End):
+    def __init__(self, array: PlanarArray, points_per_beam: float, angles_deg: Real | None) -> None:
+        self.array = array
+        self.grid = Grid(array, points_per_beam, angles_deg)
+        self.given_deg = angles_deg
+        self.prior, self.directions_deg = self.grid.prior, self.grid.directions_deg
+        self.array_gain = array.elements
+        self.pattern_variance = _ELEMENT_ERROR / array.elements + _GRID_ERROR
+        self._scale = 1 / math.sqrt(array.elements)
+
+    def respond(self, forms: Forms, which: Indices | None = None) -> Complex:
+        if which is None:
+            return self.grid.respond(forms * self._scale)
+        scaled = (forms.conj() * self._scale).astype(np.complex64, copy=False)
+        return scaled @ self.grid.vectors(which).T
+
+    def pointing(self, which: Indices) -> Forms:
+        vectors = self.grid.vectors(which)
+        return self.array.realise(vectors * vectors[:, :1].conj())
+
+    def best_gain(self, which: Indices) -> Real | float:
+        if self.array.phase_bits is None:
+            return 1.0
+        gain: Real = np.abs(np.vecdot(self.pointing(which), self.grid.vectors(which))) ** 2
+        return gain / self.array.elements
+
+    def contenders(self, likeliest: Indices) -> Forms:
+        return self.pointing(np.array(list(dict.fromkeys(likeliest.tolist()))[:_CONTENDERS]))
+
+    def candidates(self, mass: Real, drawn: Indices, rng: Generator) -> Forms:
+        """Sorted prefixes of several lengths as shaped beams, and pencil beams aimed off a little.
+
+        A pencil beam's flank, not its peak, is what tells close directions apart.
+        """
+        prefix = half_mass_prefix(mass)
+        lengths = len(prefix) * np.geomspace(0.1, 1, _CANDIDATES)
+        rank = np.full(len(mass), len(mass))
+        rank[prefix] = np.arange(len(prefix))
+        shaped = self.shape((rank < lengths[:, None]).astype(np.float32), rng)
+        aims = drawn[:: max(1, len(drawn) // _CANDIDATES)]
+        aside = rng.normal(0, 0.4, (len(aims), 2)) @ self._beam_ramps
+        pencils = self.grid.vectors(aims) * np.exp(1j * aside.astype(np.float32))
+        return np.concatenate([shaped, self.array.realise(pencils)])
+
+    def shape(self, wanted: Real, rng: Generator, rounds: int = 2) -> Forms:
+        """Beams that spread their gain evenly where `wanted` is, by alternating projections."""
+        heard = self.grid.respond(self.at_random(rng, len(wanted)))
+        weights = self.array.realise(self.grid.combine(wanted * unit_phase(heard)))
+        for _ in range(rounds - 1):
+            heard = self.grid.respond(weights)
+            weights = self.array.realise(self.grid.combine(wanted * unit_phase(heard)))
+        return weights
+
+    def cover(self, members: Indices, rng: Generator) -> Forms:
+        wanted = np.zeros((1, len(self.prior)), np.float32)
+        wanted[0, members] = 1
+        return self.shape(wanted, rng, rounds=4)
+
+    def sector(self, given: Indices) -> Forms:
+        """The textbook beam for some of the angles that the user gave."""
+        return self.array.realise(self._designer[given].sum(axis=0, keepdims=True))
+
+    @property
+    def designs_sectors(self) -> bool:
+        """Least squares needs free amplitudes, and a matrix of every element and angle."""
+        given, array = self.given_deg, self.array
+        small = given is not None and array.elements * max(len(given), array.elements) <= 2**20
+        return small and not array.phase_only
+
+    def pencils(self) -> Forms:
+        angles = self.given_deg
+        if angles is None:
+            angles = Grid(self.array, 2).directions_deg
+        return self.array.steer(*angles.T).astype(np.complex64)
+
+    def at_random(self, rng: Generator, count: int = 1) -> Forms:
+        parts = rng.standard_normal((count, 2 * self.array.elements), np.float32)
+        return parts.view(np.complex64)
+
+    def beam(self, form: Any, transmit: Beam | None = None) -> Beam:
+        return Beam(self.array.realise(form.astype(np.complex128)), None, transmit)
+
+    def forms_of(self, beam: Beam) -> Forms:
+        weights = np.asarray(beam.weights if beam.weights is not None else (), np.complex128)
+        count = self.array.elements
+        if weights.shape != (count,) or not abs(np.vdot(weights, weights).real - 1) < 0.01:
+            raise InputError(f"a beam on this array needs {count} weights with unit norm")
+        return weights.astype(np.complex64)[None]
+
+    @cached_property
+    def _designer(self) -> Complex:
+        assert self.given_deg is not None
+        return sector_designer(self.array.response(*self.given_deg.T))
+
+    @cached_property
+    def _beam_ramps(self) -> Real:
+        """The phase at each element that moves a beam by its own width, across and up."""
+        row, column = np.divmod(np.arange(self.array.elements), self.array.columns)
+        return 2 * np.pi * np.array([column / self.array.columns, row / self.array.rows])
+
+
+class StoredEnd(End):
+    def __init__(self, codebook: Codebook) -> None:
+        self.codebook = codebook
+        peak = np.abs(codebook.amplitude).max(axis=0)
+        # A path that no beam hears well is not one to align with.
+        served = peak >= 0.45 * np.percentile(peak, 95)
+        served &= peak > 0
+        self._amplitude = np.ascontiguousarray(codebook.amplitude[:, served] / peak[served])
+        self._gain = np.abs(self._amplitude) ** 2
+        self._best = self._gain.argmax(axis=0)
+        self.directions_deg = codebook.directions_deg[served]
+        self.prior = peak[served] ** 2 / np.sum(peak[served] ** 2)
+        self.array_gain = 1.0 if codebook.weights is None else codebook.weights.shape[1]
+        self.pattern_variance = codebook.pattern_error**2
+
+    def respond(self, forms: Forms, which: Indices | None = None) -> Complex | Real:
+        return self._amplitude[forms] if which is None else self._amplitude[forms[:, None], which]
+
+    def pointing(self, which: Indices) -> Forms:
+        best: Indices = self._best[which]
+        return best
+
+    def best_gain(self, which: Indices) -> float:
+        return 1.0
+
+    def contenders(self, likeliest: Indices) -> Forms:
+        nearest = np.argsort(-self._gain[:, likeliest[0]], kind="stable")[: _CONTENDERS - 2]
+        ranked = dict.fromkeys([*nearest.tolist(), *self._best[likeliest].tolist()])
+        return np.array(list(ranked)[: 2 * _CONTENDERS])
+
+    def candidates(self, mass: Real, drawn: Indices, rng: Generator) -> Forms:
+        beams = len(self.codebook)
+        if beams <= _MOST_STORED_CANDIDATES:
+            return np.arange(beams)
+        hearing = np.argsort(-self._gain[:, drawn].sum(axis=1))[: _MOST_STORED_CANDIDATES // 2]
+        return np.unique([*hearing, *self._best[drawn[::8]], *rng.integers(beams, size=8)])
+
+    def cover(self, members: Indices, rng: Generator) -> Forms:
+        """Greedily, the beams whose main lobes take in most of the set and least beside it."""
+        worth = np.full(len(self.prior), -0.5, np.float32)
+        worth[members] = 1
+        sweep = [int((self._lobes @ worth).argmax())]
+        if not self._lobes[sweep[0], members].any():
+            return self._best[members[:1]]
+        while True:
+            worth[(self._lobes[sweep[-1]] > 0) & (worth > 0)] = 0
+            adds = self._lobes @ worth
+            if adds.max() <= 0:
+                return np.array(sweep)
+            sweep.append(int(adds.argmax()))
+
+    def pencils(self) -> Forms:
+        return np.arange(len(self.codebook))
+
+    def at_random(self, rng: Generator) -> Forms:
+        return rng.integers(len(self.codebook), size=1)
+
+    def beam(self, form: Any, transmit: Beam | None = None) -> Beam:
+        weights = self.codebook.weights
+        return Beam(None if weights is None else weights[form].copy(), int(form), transmit)
+
+    def forms_of(self, beam: Beam) -> Forms:
+        return np.array([whole_number("the beam's index", beam.index, 0, len(self.codebook) - 1)])
+
+    @cached_property
+    def _lobes(self) -> Real:
+        lobes: Real = (self._gain >= self._gain.max(axis=1, keepdims=True) / 2).astype(np.float32)
+        return lobes
+
+
+def unit_phase(responses: Complex) -> Complex:
+    """The amounts of each direction that keep the phases of a beam's `responses`."""
+    amounts: Complex = responses.conj() / (np.abs(responses) + 1e-12)
+    return amounts

@@ -1,0 +1,174 @@
+"""All the paths that the readings show, and what is still in doubt.
+
+A search first settles one path. That may be a reflection, so it then looks for a *rival*: one
+more path, stronger than any known. A rival that turns up joins the known paths, and the search
+ends when the strongest is settled and no rival can be hiding.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sdrsearch.beams.beam import Real
+from sdrsearch.beams.belief import Belief, Path
+from sdrsearch.beams.space import Probes, Space
+from sdrsearch.beams.verdict import Verdict, verdict
+
+MAX_PATHS = 4
+_DIRECT_LOOK = 0.5  # a settled path has been read with this much of its best beam's power in all
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """What the next beam should settle."""
+
+    belief: Belief
+    mass: Real
+    check: Probes | None = None
+    """The beam to read, where there is no choice to make."""
+
+
+class Evidence:
+    def __init__(
+        self, space: Space, belief: Belief, loss_db: float, error: float, *, rivals: bool = True
+    ) -> None:
+        self.space, self.loss_db, self._error = space, loss_db, error
+        self.lead = belief
+        self._weaker: list[Belief] = []
+        self._rival: Belief | None = None
+        self._seeks_rivals = rivals
+        self._history: list[tuple[Probes, complex]] = []
+        self._exposure = np.zeros(space.size, np.float32)
+        self.status = "undecided"
+        self.doubt = Doubt(belief, belief.mass)
+
+    @property
+    def pilots(self) -> int:
+        return len(self._history)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return verdict(self.space, self.lead, self.loss_db)
+
+    def add(self, probe: Probes, reading: complex) -> None:
+        self._history.append((probe, reading))
+        live = [self.lead, *self._weaker, *([self._rival] if self._rival else [])]
+        self._exposure += self._feed(live, probe, reading)
+        for belief in live:
+            belief.refresh()
+        self._judge()
+
+    def probability(self) -> float:
+        """That the verdict's beam is within the allowed loss of the best."""
+        sure = (1 - self.lead.absent) * (1 - min(self.verdict.risk, 1))
+        if self._seeks_rivals and self._history and sure > 0.01:
+            rival = self._rival or self._replayed(self._paths(), is_rival=True)
+            sure *= (1 - _threat(rival)[0]) * (1 - self._runner_up()[0])
+        return sure
+
+    def _feed(self, beliefs: list[Belief], probe: Probes, reading: complex) -> Real:
+        response = self.space.respond(probe)
+        gain: Real = np.abs(response) ** 2
+        keys = self.space.keys(probe)
+        for belief in beliefs:
+            belief.add(response, gain, reading, keys[0] if keys else None)
+        return gain
+
+    def _replayed(self, others: list[Path], *, is_rival: bool = False) -> Belief:
+        belief = self.lead.beside(others)
+        belief.is_rival = is_rival
+        for probe, reading in self._history:
+            self._feed([belief], probe, reading)
+        belief.refresh()
+        return belief
+
+    def _paths(self) -> list[Path]:
+        return [belief.path() for belief in (self.lead, *self._weaker)]
+
+    def _judge(self) -> None:
+        self.__dict__.pop("verdict", None)
+        self._promote_strongest()
+        lead, error = self.lead, self._error
+        self.status, self.doubt = "undecided", Doubt(lead, lead.mass)
+        if lead.absent > 0.5 and not self._weaker:
+            self._rival = None
+            if lead.weakest_ratio() <= error:
+                self.status = "none"
+            return
+        best = int(lead.mass.argmax())
+        if lead.mass[best] < self._least_settled_mass:
+            self._rival = None
+            return
+        risk = self.verdict.risk + lead.absent * (not self._weaker)
+        if risk > error / 2:
+            if risk > 0.2:  # the rival was weighed against a path that has since moved
+                self._rival = None
+            if lead.absent < risk / 2 or self._weaker:
+                self.doubt = Doubt(lead, lead.mass, self.verdict.check)
+        elif self._exposure[best] < _DIRECT_LOOK and self._seeks_rivals:
+            self.doubt = Doubt(lead, lead.mass, self.verdict.probe)
+        elif self._seeks_rivals:
+            self._judge_rivals(error - risk)
+        else:
+            self.status = "found"
+
+    def _judge_rivals(self, allowed_risk: float) -> None:
+        overtaken, vaguer = self._runner_up()
+        if overtaken > allowed_risk / 2:
+            check = self.space.pointing(np.array([vaguer]))
+            self.doubt = Doubt(self.lead, self.lead.mass, check)
+            return
+        rival = self._rival = self._rival or self._replayed(self._paths(), is_rival=True)
+        threat, where = _threat(rival)
+        room = 1 + len(self._weaker) < MAX_PATHS
+        if threat + overtaken <= allowed_risk:
+            self.status = "found"
+        elif room and rival.absent < 0.01 and self._is_placed(rival):
+            self._admit(rival.path())
+            self._judge()
+        else:
+            self.doubt = Doubt(rival, where)
+
+    def _is_placed(self, belief: Belief) -> bool:
+        best = int(belief.mass.argmax())
+        heard = self._exposure[best] >= _DIRECT_LOOK
+        return bool(heard and belief.mass @ (self.space.lobe(best) > 0.5) > 0.9)
+
+    def _admit(self, path: Path) -> None:
+        """Fit each path again in turn, with the new one among the others."""
+        paths, beliefs = [*self._paths(), path], []
+        for row in range(len(paths)):
+            beliefs.append(self._replayed(paths[:row] + paths[row + 1 :]))
+            paths[row] = beliefs[-1].path()
+        self.lead, *self._weaker = beliefs
+        self._rival = None
+
+    def _promote_strongest(self) -> None:
+        if self._weaker:
+            beliefs = [self.lead, *self._weaker]
+            self.lead, *self._weaker = sorted(beliefs, key=lambda b: -abs(b.path().gain))
+
+    def _runner_up(self) -> tuple[float, int]:
+        """The chance that the next known path is really far stronger, and which to read again."""
+        if not self._weaker:
+            return 0.0, 0
+        first, second = self._paths()[:2]
+        # Part of the allowed loss is kept for pointing.
+        margin = abs(first.gain) * 10 ** (0.6 * self.loss_db / 20) - abs(second.gain)
+        chance = math.erfc(margin / math.sqrt(2 * (first.variance + second.variance) + 1e-300)) / 2
+        return chance, (first if first.variance >= second.variance else second).hypothesis
+
+    @cached_property
+    def _least_settled_mass(self) -> float:
+        """Below this, the likeliest hypothesis and its neighbours cannot hold most of the mass."""
+        within = self.space.lobe(self.space.size // 2) >= 10 ** (-self.loss_db / 10)
+        return 0.4 / int(within.sum())
+
+
+def _threat(rival: Belief) -> tuple[float, Real]:
+    """The probability of a stronger path, and where it would be."""
+    where = rival.stronger() + 1e-30
+    total = float(where.sum())
+    return min(total, 1.0) * (1 - rival.absent), where / total

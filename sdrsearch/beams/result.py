@@ -1,0 +1,71 @@
+"""What a beam search answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdrsearch.beams.beam import Beam, Complex, Real
+from sdrsearch.beams.ends import End
+
+
+@dataclass(frozen=True, eq=False)
+class Aim:
+    """The best beam at one end, and the path's direction there."""
+
+    beam: int | None
+    """The stored beam's index, on a codebook."""
+    weights: Complex | None
+    angle_deg: float
+    interval_deg: tuple[float, float]
+    """Holds the azimuth with probability 1 − error."""
+    elevation_deg: float | None
+    elevation_interval_deg: tuple[float, float] | None
+
+
+@dataclass(frozen=True, eq=False)
+class BeamResult(Aim):
+    transmit: Aim | None
+    status: str
+    """One of "found", "none" and "undecided"."""
+    probability: float
+    """That the beam is within the allowed loss of the best."""
+    snr_db: float
+    """In the best beam."""
+    pilots: int
+
+    @property
+    def chosen(self) -> Beam:
+        """The beam to use, as an array takes it."""
+        other = self.transmit and Beam(self.transmit.weights, self.transmit.beam)
+        return Beam(self.weights, self.beam, other)
+
+
+def aim_of(end: End, mass: Real, beam: Beam, error: float, given_deg: Real | None) -> Aim:
+    directions, density = end.directions_deg, mass / end.prior
+    likeliest = directions[density.argmax()]
+    has_elevation = bool(np.ptp(directions[:, 1]))
+    if given_deg is not None and has_elevation:
+        likeliest = given_deg[np.sum((given_deg - likeliest) ** 2, axis=1).argmin()]
+    elif given_deg is not None:
+        likeliest = given_deg[np.interp(given_deg[:, 0], directions[:, 0], density).argmax()]
+    azimuth, elevation = (float(angle) for angle in likeliest)
+    width = end.beamwidth_deg
+    return Aim(
+        beam.index,
+        beam.weights,
+        azimuth,
+        _interval(directions[:, 0], mass, azimuth, error, width[0]),
+        elevation if has_elevation else None,
+        _interval(directions[:, 1], mass, elevation, error, width[1]) if has_elevation else None,
+    )
+
+
+def _interval(
+    angles: Real, mass: Real, likeliest: float, error: float, beamwidth: float
+) -> tuple[float, float]:
+    order = np.argsort(angles, kind="stable")
+    below = np.cumsum(mass[order], dtype=np.float64)
+    low, high = angles[order[np.searchsorted(below, below[-1] * np.array([error, 2 - error]) / 2)]]
+    # Each hypothesis stands for the directions around it, which spread away from broadside.
+    margin = 0.15 * beamwidth / max(abs(np.cos(np.radians(likeliest))), 0.4)
+    return float(min(low - margin, likeliest)), float(max(high + margin, likeliest))
