@@ -1,1 +1,46 @@
-"""Beliefs, likelihoods, policies and the loop. Nothing here does I/O."""
+"""Beliefs, likelihoods, policies and the loop. Nothing here touches a radio or a run."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sdrsearch.engine.experiment import Experiment, ExperimentSearch
+    from sdrsearch.engine.motion import ConstantSpeed, RandomWalk
+    from sdrsearch.engine.noise import BinaryNoise, GaussianNoise, HardDecisions, Noise
+    from sdrsearch.engine.query import Query
+    from sdrsearch.engine.search import Search, SearchResult
+
+# Loaded on first use, so that a search on a radio starts without numba.
+_MODULE_OF = {
+    "BinaryNoise": "noise",
+    "ConstantSpeed": "motion",
+    "Experiment": "experiment",
+    "ExperimentSearch": "experiment",
+    "GaussianNoise": "noise",
+    "HardDecisions": "noise",
+    "Noise": "noise",
+    "Query": "query",
+    "RandomWalk": "motion",
+    "Search": "search",
+    "SearchResult": "search",
+}
+
+__all__ = [
+    "BinaryNoise",
+    "ConstantSpeed",
+    "Experiment",
+    "ExperimentSearch",
+    "GaussianNoise",
+    "HardDecisions",
+    "Noise",
+    "Query",
+    "RandomWalk",
+    "Search",
+    "SearchResult",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

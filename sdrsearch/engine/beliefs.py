@@ -1,0 +1,169 @@
+"""Posteriors over one target. All work in logarithms, so no evidence is lost to underflow."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdrsearch.engine import groups
+from sdrsearch.engine.checks import log_of, normalised
+from sdrsearch.engine.groups import EACH, SIZE, START, Table, after_prefix
+from sdrsearch.engine.motion import ConstantSpeed, RandomWalk
+from sdrsearch.engine.noise import Noise, evidence
+from sdrsearch.engine.query import Prefix, Query
+from sdrsearch.errors import InputError
+
+MAX_LISTED = 2**24
+"""The most bins or hypotheses that are held one by one."""
+
+Vector = NDArray[np.float64]
+
+
+class Belief(ABC):
+    @abstractmethod
+    def update(self, query: Query, measurement: float) -> None: ...
+
+    @abstractmethod
+    def posterior(self) -> Vector:
+        """Each bin's probability of holding a target at the last query."""
+
+    def steering(self) -> Vector:
+        """Each bin's probability of holding, at the next query, a target that is still sought."""
+        return self.posterior()
+
+    def best(self) -> list[int]:
+        return [int(self.posterior().argmax())]
+
+    def probability(self) -> float:
+        """That of `best` being right."""
+        return float(self.posterior().max())
+
+    def by_position(self) -> Table:
+        return groups.table_of(self.steering())
+
+    def by_weight(self) -> Table:
+        return groups.by_weight(self.by_position())
+
+
+def require_listable(count: int, what: str, remedy: str) -> None:
+    if count > MAX_LISTED:
+        raise InputError(f"{what} needs {count:,} entries, the limit is {MAX_LISTED:,}; {remedy}")
+
+
+def log_prior(bins: int, prior: Vector | None) -> Vector:
+    require_listable(bins, "this search", "use fewer bins, or sortpm on one still target")
+    return np.zeros(bins) if prior is None else log_of(prior)
+
+
+class Grouped(Belief):
+    """One still target, as sorted groups of equally likely bins."""
+
+    def __init__(self, bins: int, noise: Noise, prior: Vector | None) -> None:
+        self._bins, self._noise = bins, noise
+        if prior is None:
+            self._table = np.array([[0.0], [bins], [1 / bins], [0.0]])
+        else:
+            starts = np.flatnonzero(np.diff(prior, prepend=-1))
+            sizes = np.diff(starts, append=bins)
+            self._table = groups.sorted_table(starts, sizes, log_of(prior[starts]))
+
+    def update(self, query: Query, measurement: float) -> None:
+        ratio = evidence(self._noise, measurement, query.size)
+        if type(query) is Prefix and query.table is self._table:
+            self._table = after_prefix(self._table, query.size, ratio)
+        else:
+            self._table = groups.after_ranges(self._table, query.ranges, ratio)
+
+    def posterior(self) -> Vector:
+        require_listable(self._bins, "the posterior as an array", "read result instead")
+        table = self.by_position()
+        return np.repeat(table[EACH], table[SIZE].astype(np.intp))
+
+    def best(self) -> list[int]:
+        return [int(self._table[START, 0])]
+
+    def probability(self) -> float:
+        return self._table.item(EACH, 0)
+
+    def by_position(self) -> Table:
+        return groups.by_position(self._table)
+
+    def by_weight(self) -> Table:
+        return self._table
+
+
+class Listed(Belief):
+    """One still target, bin by bin. An update costs only as much as its query is large."""
+
+    def __init__(self, bins: int, noise: Noise, prior: Vector | None) -> None:
+        self._noise = noise
+        self._logs = log_prior(bins, prior)
+
+    def update(self, query: Query, measurement: float) -> None:
+        self._logs[query.bins] += evidence(self._noise, measurement, query.size)
+
+    def posterior(self) -> Vector:
+        return normalised(self._logs)
+
+
+class Wandering(Listed):
+    """A target on a random walk: the posterior is predicted forward between queries."""
+
+    def __init__(self, bins: int, noise: Noise, prior: Vector | None, walk: RandomWalk) -> None:
+        super().__init__(bins, noise, prior)
+        self._walk = walk
+        self._now = self._next = normalised(self._logs)
+
+    def update(self, query: Query, measurement: float) -> None:
+        super().update(query, measurement)
+        self._now = normalised(self._logs)
+        self._next = self._walk.predict(self._now)
+        if self._walk.move_probability > 0:
+            self._logs = log_of(self._next)
+
+    def posterior(self) -> Vector:
+        return self._now.copy()
+
+    def steering(self) -> Vector:
+        return self._next
+
+
+class Travelling(Belief):
+    """A target at an unknown constant speed: the hypotheses are pairs of speed and start."""
+
+    def __init__(self, bins: int, noise: Noise, prior: Vector | None, motion: ConstantSpeed):
+        self._bins, self._noise = bins, noise
+        self._speeds = motion.speeds(bins)
+        require_listable(bins * len(self._speeds), "this search", "use fewer bins or speeds")
+        self._logs = np.tile(log_prior(bins, prior), len(self._speeds))
+        self._pairs = normalised(self._logs)
+        self._queries = 0
+        self._last = self._next = self._positions()
+
+    def _positions(self) -> NDArray[np.int64]:
+        moved = ConstantSpeed.travelled(self._speeds, self._queries)
+        return ((moved[:, None] + np.arange(self._bins)) % self._bins).ravel()
+
+    def update(self, query: Query, measurement: float) -> None:
+        gain = np.zeros(self._bins)
+        gain[query.bins] = evidence(self._noise, measurement, query.size)
+        self._logs += gain[self._next]
+        self._pairs = normalised(self._logs)
+        self._queries += 1
+        self._last, self._next = self._next, self._positions()
+
+    def posterior(self) -> Vector:
+        return np.bincount(self._last, self._pairs, self._bins).astype(np.float64, copy=False)
+
+    def steering(self) -> Vector:
+        return np.bincount(self._next, self._pairs, self._bins).astype(np.float64, copy=False)
+
+    def best(self) -> list[int]:
+        return [int(self._last[self._pairs.argmax()])]
+
+    def probability(self) -> float:
+        return float(self._pairs.max())
+
+    def start_and_speed(self) -> tuple[int, float]:
+        speed, start = divmod(int(self._pairs.argmax()), self._bins)
+        return start, float(self._speeds[speed])
