@@ -103,7 +103,7 @@ class Stream:
 def _fade_in(samples: int) -> NDArray[np.float32]:
     """A smooth rise whose square and its mirror image's add up to one."""
     rise = np.sin(np.pi / 2 * (np.arange(samples) + 0.5) / samples) ** 2
-    return np.sin(np.pi / 2 * rise).astype(np.float32)
+    return np.asarray(np.sin(np.pi / 2 * rise), np.float32)
 
 
 def _tones(offsets: Floats, phasors: NDArray[np.complex128], samples: int) -> Samples:

@@ -27,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--radio",
         metavar="URI",
-        help="The radio for the radio_uri fixture. With no test named, run the Radio contract on it.",
+        help="The radio_uri fixture's radio. With no test named, run the Radio contract on it.",
     )
     group.addoption(
         "--radio-signal", metavar="FREQUENCY", help="A strong steady carrier that the radio hears."

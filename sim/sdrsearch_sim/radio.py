@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from sdrsearch.errors import InputError
-from sdrsearch.units import format_hz
 from sdrsearch_hardware.power import Spectrum, Welch
 from sdrsearch_hardware.radio import MAX_BLOCK_SAMPLES, RadioInfo, RadioSettings, Samples
+from sdrsearch_hardware.ranges import check_gain, check_hz
 from sdrsearch_sim.device import Device
 from sdrsearch_sim.frontend import Tuning
 from sdrsearch_sim.scene import Scene, as_scene
@@ -22,7 +22,7 @@ class SimulatedRadio:
         _refuse_what_it_lacks(settings)
         rate_hz = settings.sample_rate_hz
         rate_hz = receiver.sample_rate_hz if rate_hz is None else rate_hz
-        _check_hz("--sample-rate", rate_hz, receiver.sample_rate_range_hz)
+        check_hz("--sample-rate", rate_hz, receiver.sample_rate_range_hz)
         low_hz, high_hz = (hz - settings.lo_offset_hz for hz in receiver.tuning_range_hz)
         self.info = RadioInfo(
             name="simulated radio",
@@ -38,7 +38,7 @@ class SimulatedRadio:
         self._device = Device(scene, settings.seed)
         self._models: dict[tuple[Tuning, int], SpectrumModel] = {}
         gain_db = receiver.gain_db if settings.gain_db is None else settings.gain_db
-        self._check_gain(gain_db)
+        check_gain(gain_db, self.info.gain_range_db)
         self._device.tuning = Tuning(self._device.tuning.center_hz, gain_db, rate_hz)
 
     @property
@@ -50,20 +50,15 @@ class SimulatedRadio:
         return self._device.clock.elapsed_s
 
     def tune(self, center_hz: float) -> None:
-        _check_hz("frequency", center_hz, self.info.tuning_range_hz)
+        check_hz("frequency", center_hz, self.info.tuning_range_hz)
         settings = self._settings
         self._device.tune((center_hz + settings.lo_offset_hz) / (1 + settings.ppm * 1e-6))
         self._device.skip(self._device.stale_samples)
 
     def set_gain(self, gain_db: float) -> None:
-        self._check_gain(gain_db)
+        check_gain(gain_db, self.info.gain_range_db)
         self._device.set_gain(gain_db)
         self._device.skip(self._device.stale_samples)
-
-    def _check_gain(self, gain_db: float) -> None:
-        low, high = self.info.gain_range_db
-        if not low <= gain_db <= high:
-            raise InputError(f"--gain {gain_db:g} is out of range; use {low:g} to {high:g} dB")
 
     def capture(self, samples: int, multiple_of: int = 1) -> Iterator[Samples]:
         self._device.clock.catch_up()
@@ -95,12 +90,6 @@ class SimulatedRadio:
 
 def _block_samples(multiple_of: int) -> int:
     return max(MAX_BLOCK_SAMPLES // multiple_of, 4) * multiple_of
-
-
-def _check_hz(name: str, hz: float, range_hz: tuple[float, float]) -> None:
-    if not range_hz[0] <= hz <= range_hz[1]:
-        low, high = map(format_hz, range_hz)
-        raise InputError(f"{name} {format_hz(hz)} is out of range; use {low} to {high}")
 
 
 def _refuse_what_it_lacks(settings: RadioSettings) -> None:

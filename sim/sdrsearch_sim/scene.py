@@ -27,14 +27,14 @@ class Emitter(Strict):
 
     One narrower than a bin has all its power counted. A wider one has this SNR in each bin.
     """
-    width_hz: Hz = Field(0.0, ge=0)
+    width_hz: Hz = Field(default=0.0, ge=0)
     start_s: Seconds = 0.0
     stop_s: Seconds | None = None
-    period_s: Seconds | None = Field(None, ge=1e-6)
+    period_s: Seconds | None = Field(default=None, ge=1e-6)
     """The time from one pulse or hop to the next."""
-    on_s: Seconds | None = Field(None, gt=0)
+    on_s: Seconds | None = Field(default=None, gt=0)
     """How much of each period it is on for; by default, all of it."""
-    hops_hz: tuple[Hz, ...] = Field((), max_length=10_000)
+    hops_hz: tuple[Hz, ...] = Field(default=(), max_length=10_000)
     """Further centres, taken in turn after `center_hz`, one each period."""
 
     @model_validator(mode="after")
@@ -91,55 +91,55 @@ class Receiver(Strict):
     """A receiver and its flaws. Keys that are left out come from the preset."""
 
     preset: str = "generic"
-    sample_rate_hz: Hz = Field(4e6, ge=1e3, le=MAX_SAMPLE_RATE_HZ)
+    sample_rate_hz: Hz = Field(default=4e6, ge=1e3, le=MAX_SAMPLE_RATE_HZ)
     sample_rate_range_hz: Band = (1e3, MAX_SAMPLE_RATE_HZ)
     tuning_range_hz: Band = (0.0, 100e9)
-    usable_share: float = Field(0.8, ge=0.1, le=1)
+    usable_share: float = Field(default=0.8, ge=0.1, le=1)
     """The share of the sample rate that lies inside the passband."""
     gain_db: Decibels = 40.0
     """The gain that it starts with, and at which its floor and the scene's SNRs are stated."""
     gain_range_db: tuple[Decibels, Decibels] = (0.0, 70.0)
     floor_dbfs_per_mhz: Decibels = -46.0
-    bits: int = Field(12, ge=4, le=16)
-    ppm: float = Field(0.0, ge=-1000, le=1000)
+    bits: int = Field(default=12, ge=4, le=16)
+    ppm: float = Field(default=0.0, ge=-1000, le=1000)
     """How fast its reference runs."""
 
     retune_s: Seconds = 1.75e-3
-    stale_samples: int = Field(1000, ge=0, le=2**26)
+    stale_samples: int = Field(default=1000, ge=0, le=2**26)
     """How many samples of the old tuning still come out after a retune."""
     far_retune_s: Seconds = 0.0
     """The extra time to recalibrate, once tuned more than `far_hz` from the last calibration."""
-    far_hz: Hz = Field(100e6, gt=0)
+    far_hz: Hz = Field(default=100e6, gt=0)
 
-    tilt_db: float = Field(1.5, ge=-30, le=30)
+    tilt_db: float = Field(default=1.5, ge=-30, le=30)
     """The floor runs from this far below its level to this far above, across the scene's band."""
-    droop_db: float = Field(2.0, ge=-30, le=30)
+    droop_db: float = Field(default=2.0, ge=-30, le=30)
     """The loss at the passband's edges."""
-    edge_db: float = Field(12.0, ge=0, le=100)
+    edge_db: float = Field(default=12.0, ge=0, le=100)
     """The further loss from there to half the sample rate."""
-    ripple_db: float = Field(0.3, ge=0, le=10)
-    ripple_cycles: float = Field(5.3, ge=0, le=50)
+    ripple_db: float = Field(default=0.3, ge=0, le=10)
+    ripple_cycles: float = Field(default=5.3, ge=0, le=50)
     """Ripples across the sample rate."""
-    lo_gain_db: float = Field(0.1, ge=0, le=10)
+    lo_gain_db: float = Field(default=0.1, ge=0, le=10)
     """How much the gain differs from one LO to the next, rms."""
-    flicker_db: float = Field(0.03, ge=0, le=3)
+    flicker_db: float = Field(default=0.03, ge=0, le=3)
     """How much the gain wanders in time, rms, between 0.3 and 300 Hz."""
-    excess_variance: float = Field(0.1, ge=0, le=100)
+    excess_variance: float = Field(default=0.1, ge=0, le=100)
     """Correlated noise: energies in wide bins have 1 + this times white noise's variance."""
     dc_db: Decibels | None = 20.0
     """The DC spike, as an SNR in one bin."""
-    dc_spread_db: float = Field(3.0, ge=0, le=20)
+    dc_spread_db: float = Field(default=3.0, ge=0, le=20)
     """How much the spike differs from one LO to the next, rms."""
-    dc_notch_hz: Hz = Field(0.0, ge=0)
+    dc_notch_hz: Hz = Field(default=0.0, ge=0)
     """DC tracking removes any tone that is closer than this to the LO."""
     hump_db: Decibels | None = None
     """1/f noise at DC, over the floor."""
-    hump_hz: Hz = Field(20e3, ge=1)
+    hump_hz: Hz = Field(default=20e3, ge=1)
     """The offset at which that noise has halved."""
     spurs: tuple[Spur, ...] = Field(
         default_factory=lambda: (Spur(offset_hz=612.3e3, snr_db=8),), max_length=1000
     )
-    image_db: float | None = Field(-38.0, ge=-200, le=0)
+    image_db: float | None = Field(default=-38.0, ge=-200, le=0)
 
     @model_validator(mode="before")
     @classmethod
@@ -167,9 +167,9 @@ class Receiver(Strict):
 class Scene(Strict):
     band_hz: Band = (400e6, 528e6)
     """The band to search if none is named, and across which the floor tilts."""
-    bin_hz: Hz = Field(25e3, ge=1)
+    bin_hz: Hz = Field(default=25e3, ge=1)
     """The bin width in which SNRs are stated."""
-    emitters: tuple[Emitter, ...] = Field((), max_length=MAX_EMITTERS)
+    emitters: tuple[Emitter, ...] = Field(default=(), max_length=MAX_EMITTERS)
     receiver: Receiver = Field(default_factory=Receiver)
     real_time: bool = False
     """Pace the radio by the wall clock, in place of the virtual one."""

@@ -39,7 +39,7 @@ def test_mean_and_variance(frames, count):
     mean_ratio = (drawn.mean(0) / from_iq.mean(0))[4:-4]
     # The IQ places a band's edge to a third of a line, which shows in a strong band's skirts.
     assert np.abs(mean_ratio - 1).max() < 0.25
-    assert np.sum(np.abs(mean_ratio - 1) > 5 / np.sqrt(frames * count)) <= 4
+    assert np.mean(np.abs(mean_ratio - 1) > 5 / np.sqrt(frames * count)) < 0.01
     assert mean_ratio.mean() == pytest.approx(1, abs=0.003)
 
     drawn_bins, iq_bins = (x.reshape(count, -1, 8).sum(2)[:, 1:-1] for x in (drawn, from_iq))

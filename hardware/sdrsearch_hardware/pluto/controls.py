@@ -1,0 +1,161 @@
+"""A Pluto's settings: checked, written, read back and put back."""
+
+from collections.abc import Sequence
+
+from sdrsearch.errors import InputError, RadioError
+from sdrsearch.units import format_hz
+from sdrsearch_hardware.iio_link import Attribute, IioLink, Refused, numbers_in
+from sdrsearch_hardware.radio import RadioSettings
+from sdrsearch_hardware.ranges import check_gain, check_hz
+
+PHY, ADC = "ad9361-phy", "cf-ad9361-lpc"
+SAMPLE_RATE_RANGE_HZ = (521e3, 61.44e6)
+GAIN_RANGE_DB = (-1.0, 71.0)  # what both gain tables below 4 GHz offer
+DEFAULT_SAMPLE_RATE_HZ = 4e6  # USB carries about 5 MS/s
+DEFAULT_GAIN_DB = 50.0
+CALIBRATION_S = 4.0  # the chip recalibrates after a change of rate or bandwidth
+_GAIN_TABLE_EDGES_HZ = (1300e6, 4000e6)
+_LEAST_RATE_WITHOUT_FIR_HZ = 25e6 / 12
+
+_LO = Attribute(PHY, "frequency", "altvoltage0", True)
+_RX_POWERDOWN = Attribute(PHY, "powerdown", "altvoltage0", True)
+_TX_POWERDOWN = Attribute(PHY, "powerdown", "altvoltage1", True)
+_STATE = Attribute(PHY, "ensm_mode")
+_RATE = Attribute(PHY, "sampling_frequency", "voltage0")
+_BANDWIDTH = Attribute(PHY, "rf_bandwidth", "voltage0")
+_PORT = Attribute(PHY, "rf_port_select", "voltage0")
+_FIR_ON = Attribute(PHY, "voltage_filter_fir_en", "out")
+_DECIMATED_RATE = Attribute(ADC, "sampling_frequency", "voltage0")
+
+
+class Controls:
+    def __init__(self, link: IioLink, settings: RadioSettings, channels: Sequence[int]) -> None:
+        """Check the settings against the unit. Nothing is written until `apply`."""
+        self._link, self._settings, self._channels = link, settings, channels
+        self.tuning_range_hz = self._range(_LO)
+        self._check_choices()
+        rate_hz, bandwidth_hz = settings.sample_rate_hz, settings.bandwidth_hz
+        self.sample_rate_hz = DEFAULT_SAMPLE_RATE_HZ if rate_hz is None else rate_hz
+        check_hz("--sample-rate", self.sample_rate_hz, SAMPLE_RATE_RANGE_HZ)
+        bandwidths_hz = self._range(_BANDWIDTH)
+        self.bandwidth_hz = bandwidth_hz or min(self.sample_rate_hz, bandwidths_hz[1])
+        check_hz("--bandwidth", self.bandwidth_hz, bandwidths_hz)
+        self.gain_db = DEFAULT_GAIN_DB if settings.gain_db is None else settings.gain_db
+        check_gain(self.gain_db, GAIN_RANGE_DB)
+        self._found_rates = link.read_number(_RATE), link.read_number(_DECIMATED_RATE)
+        self._found_fir_on = bool(link.read_number(_FIR_ON))
+        self._rate_changed = False
+        self._lo_hz = round(link.read_number(_LO))
+        self._confirmed_hz: set[int] = set()
+
+    def _available(self, attribute: Attribute) -> str:
+        return self._link.read(attribute._replace(name=f"{attribute.name}_available"))
+
+    def _range(self, attribute: Attribute) -> tuple[float, float]:
+        low, *_, high = numbers_in(self._available(attribute))
+        return low, high
+
+    def _check_choices(self) -> None:
+        settings, adc = self._settings, self._link.device(ADC)
+        count = sum(channel.scan_element for channel in adc.channels) // 2 if adc else 0
+        if max(self._channels) >= count:
+            has = "channels 0 and 1" if count > 1 else "only channel 0, unless it is set to 2r2t"
+            raise InputError(f"channel {max(self._channels)} is out of range; this Pluto has {has}")
+        if settings.gain_stages_db:
+            raise InputError("--gain-stages: a Pluto has one overall gain; use --gain")
+        if (settings.clock_source or "internal").lower() != "internal":
+            raise InputError(
+                f"--clock-source {settings.clock_source}: a Pluto's clock is chosen as it boots, "
+                "with fw_setenv; leave this out"
+            )
+        ports = [port for port in self._available(_PORT).split() if not port.startswith("TX")]
+        if settings.antenna and settings.antenna.upper() not in ports:
+            raise InputError(f"--antenna {settings.antenna}: use one of {', '.join(ports)}")
+
+    def apply(self) -> None:
+        """Bring the unit to these settings, at first and after it may have restarted."""
+        link = self._link
+        link.change(_TX_POWERDOWN, 1)  # or its LO radiates, and the receiver hears it
+        link.change(_RX_POWERDOWN, 0)
+        if link.read(_STATE) not in ("fdd", "rx"):
+            link.change(_STATE, "fdd")
+        with link.allowing(CALIBRATION_S):
+            self._set_rate()
+            link.change(_BANDWIDTH, round(self.bandwidth_hz))
+        self.bandwidth_hz = self._read_back(_BANDWIDTH, self.bandwidth_hz, 0.01 * self.bandwidth_hz)
+        if self._settings.antenna:
+            link.change(_PORT, self._settings.antenna.upper())
+        for channel in self._channels:
+            mode = Attribute(PHY, "gain_control_mode", f"voltage{channel}")
+            link.change(mode, "manual")  # under AGC a gain is silently ignored
+            if link.read(mode) != "manual":
+                raise RadioError("the Pluto will not leave automatic gain control; power-cycle it")
+            link.remember(mode._replace(name="hardwaregain"))
+        # The LO is remembered last, so that it goes back before a gain that depends on it.
+        link.change(_LO, self._lo_hz)
+        if self._lo_hz < _GAIN_TABLE_EDGES_HZ[1] or self._confirmed_hz:
+            self.set_gain(self.gain_db)
+
+    def _set_rate(self) -> None:
+        link, rate_hz = self._link, round(self.sample_rate_hz)
+        # Loading the filter is slow and replaces the user's own, so it is done only if needed.
+        if abs(link.read_number(_RATE) - rate_hz) > 2 or not link.read_number(_FIR_ON):
+            self._rate_changed = True
+            self._load_filter(rate_hz)
+        self.sample_rate_hz = self._read_back(_RATE, rate_hz, 1e-4 * rate_hz)
+        if link.read_number(_DECIMATED_RATE) < self.sample_rate_hz / 2:
+            link.write(_DECIMATED_RATE, round(self.sample_rate_hz))
+
+    def _load_filter(self, rate_hz: float) -> None:
+        self._link.adi.Pluto(self._link.context).sample_rate = round(rate_hz)
+
+    def restore_rate(self) -> None:
+        link, (rate_hz, decimated_hz) = self._link, self._found_rates
+        if self._rate_changed and self._found_fir_on:
+            self._load_filter(max(rate_hz, SAMPLE_RATE_RANGE_HZ[0]))
+        elif self._rate_changed:
+            if link.read_number(_RATE) <= _LEAST_RATE_WITHOUT_FIR_HZ:
+                link.write(_RATE, 3_000_000)
+            link.write(_FIR_ON, 0)
+            link.write(_RATE, round(rate_hz))
+        if decimated_hz < rate_hz / 2:
+            link.write(_DECIMATED_RATE, round(link.read_number(_RATE)) // 8)
+
+    def _read_back(self, attribute: Attribute, wanted: float, tolerance: float) -> float:
+        value = self._link.read_number(attribute)
+        if abs(value - wanted) > tolerance:
+            raise RadioError(
+                f"the Pluto's {attribute.name} reads {value:.10g} after {wanted:.10g} was written; "
+                "close other programs that use it, or power-cycle it"
+            )
+        return value
+
+    def tune(self, lo_hz: float) -> None:
+        before_hz, hz = self._lo_hz, round(lo_hz)
+        try:
+            self._link.change(_LO, hz)
+        except Refused:
+            low, high = map(format_hz, self.tuning_range_hz)
+            raise InputError(
+                f"the Pluto refuses {format_hz(hz)}; it offers {low} to {high}"
+            ) from None
+        self._lo_hz = hz
+        if hz not in self._confirmed_hz:  # once each, since it costs a round trip
+            self._read_back(_LO, hz, 50)
+        # The chip keeps its place in the gain table, not its gain, when the table changes.
+        if not self._confirmed_hz or any(
+            (before_hz <= edge) != (hz <= edge) for edge in _GAIN_TABLE_EDGES_HZ
+        ):
+            self.set_gain(self.gain_db)
+        self._confirmed_hz.add(hz)
+
+    def set_gain(self, gain_db: float) -> None:
+        check_gain(gain_db, GAIN_RANGE_DB)
+        for channel in self._channels:
+            gain = Attribute(PHY, "hardwaregain", f"voltage{channel}")
+            try:
+                self._link.write(gain, round(gain_db))
+            except Refused:
+                check_gain(gain_db, self._range(gain), f" at {format_hz(self._lo_hz)}")
+                raise
+            self.gain_db = self._read_back(gain, gain_db, 1)

@@ -1,0 +1,17 @@
+"""Range checks that drivers share."""
+
+from sdrsearch.errors import InputError
+from sdrsearch.units import format_hz
+
+
+def check_hz(name: str, hz: float, range_hz: tuple[float, float]) -> None:
+    if not range_hz[0] <= hz <= range_hz[1]:
+        low, high = map(format_hz, range_hz)
+        given = format_hz(hz) if abs(hz) < 1e15 else hz
+        raise InputError(f"{name} {given} is out of range; use {low} to {high}")
+
+
+def check_gain(gain_db: float, range_db: tuple[float, float], where: str = "") -> None:
+    low, high = range_db
+    if not low <= gain_db <= high:
+        raise InputError(f"--gain {gain_db:g} is out of range{where}; use {low:g} to {high:g} dB")

@@ -1,0 +1,1 @@
+"""Simulated devices served over libiio's network protocol."""

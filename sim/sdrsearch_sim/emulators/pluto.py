@@ -1,0 +1,54 @@
+"""A Pluto that unmodified libiio and pyadi-iio programs can use."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sdrsearch_sim.device import Device
+from sdrsearch_sim.emulators.ad936x import Ad936x
+from sdrsearch_sim.emulators.faults import Faults
+from sdrsearch_sim.emulators.iiod import Emulator
+from sdrsearch_sim.emulators.tree import IioDevice
+from sdrsearch_sim.scene import Scene, as_scene
+
+
+class EmulatedPluto(Emulator):
+    def __init__(self, chip: Ad936x, faults: Faults, others: Iterable[IioDevice] = ()) -> None:
+        details = {"hw_model": "PlutoSDR (emulated)", "fw_version": "v0.38"}
+        super().__init__([*chip.devices, *others], details, faults)
+        self.chip = chip
+
+    @property
+    def radio_time_s(self) -> float:
+        """Every sample taken, read or not, plus the retunes."""
+        with self.lock:
+            return self.chip.radio.clock.elapsed_s
+
+    def settings(self) -> dict[str, str]:
+        """With the kernel's buffer count, and any gain that is not the AGC's."""
+        settings = super().settings() | {"kernel_buffers": str(self.chip.buffers.count)}
+        for channel, gain_db in enumerate(self.chip.gains_db):
+            if settings[f"ad9361-phy/in_voltage{channel}/gain_control_mode"] == "manual":
+                settings[f"ad9361-phy/in_voltage{channel}/hardwaregain"] = f"{gain_db:g}"
+        return settings
+
+    @contextmanager
+    def serving(self, port: int) -> Iterator[None]:
+        with super().serving(port):
+            self.details["hw_serial"] = f"emulated-{self.uri.rpartition(':')[2]}"
+            yield
+
+
+@contextmanager
+def emulate_pluto(
+    scene: Scene | Path | str | None = None,
+    *,
+    port: int = 0,
+    seed: int = 0,
+    faults: Iterable[str] = (),
+) -> Iterator[EmulatedPluto]:
+    """Serve a scene on loopback. Open `adi.Pluto(emulator.uri)` or `pluto:` + that."""
+    injected = Faults(faults)
+    emulator = EmulatedPluto(Ad936x(Device(as_scene(scene, "pluto"), seed), injected), injected)
+    with emulator.serving(port):
+        yield emulator

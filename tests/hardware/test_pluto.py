@@ -1,0 +1,238 @@
+"""The Pluto driver, through the real pyadi-iio and libiio, against the emulator."""
+
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import closing
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from sdrsearch.errors import InputError, RadioError
+from sdrsearch_hardware import iio_link, pluto
+from sdrsearch_hardware.contract import RadioContract
+from sdrsearch_hardware.power import Welch
+from sdrsearch_hardware.radio import RadioSettings
+from sdrsearch_sim.scene import Emitter, Receiver, Scene
+
+CARRIER = Scene(emitters=[Emitter(center_hz=915e6, snr_db=35)], receiver=Receiver(preset="pluto"))
+
+
+def opened(emulator, **settings):
+    return closing(pluto.open_radio(emulator.uri, RadioSettings(**settings)))
+
+
+def strongest_line(radio):
+    """Its offset from the tuning, and its height over the floor."""
+    power = Welch(4000).listen(radio, 20_000).power
+    power[1997:2004] = 0
+    return (power.argmax() - 2000) * radio.info.sample_rate_hz / 4000, power.max() / np.median(
+        power
+    )
+
+
+@pytest.fixture
+def short_timeout(monkeypatch):
+    monkeypatch.setattr(iio_link, "TIMEOUT_S", 0.5)
+
+
+class TestPluto(RadioContract):
+    @pytest.fixture
+    def radio_uri(self, emulated_pluto):
+        return "pluto:" + emulated_pluto(CARRIER).uri
+
+    @pytest.fixture
+    def radio_signal_hz(self):
+        return 915e6
+
+
+def as_new(sdr):
+    pass
+
+
+def in_use_by_another_script(sdr):
+    sdr.sample_rate = 1_000_000
+    sdr.rx_dec8_filter_en = True
+    sdr.rx_lo = 900_000_000
+    sdr.gain_control_mode_chan0 = "manual"
+    sdr.rx_hardwaregain_chan0 = 73
+    sdr.rx_rf_bandwidth = 700_000
+
+
+def put_to_sleep(sdr):
+    sdr._ctrl.attrs["ensm_mode"].value = "sleep"
+    for lo in ("altvoltage0", "altvoltage1"):
+        sdr._ctrl.find_channel(lo, True).attrs["powerdown"].value = "1"
+
+
+@pytest.mark.parametrize("rate_hz", [1e6, 10e6])
+@pytest.mark.parametrize("prepare", [as_new, in_use_by_another_script, put_to_sleep])
+def test_works_from_any_state_and_leaves_it(emulated_pluto, pyadi_iio, prepare, rate_hz):
+    emulator = emulated_pluto(CARRIER)
+    prepare(pyadi_iio.Pluto(emulator.uri))
+    found = emulator.settings()
+    with opened(emulator, sample_rate_hz=rate_hz, gain_db=33, antenna="b_balanced") as radio:
+        radio.tune(914.8e6)
+        assert strongest_line(radio)[0] == pytest.approx(200e3, abs=3e3)
+        now = emulator.settings()
+        assert now["ad9361-phy/in_voltage0/hardwaregain"] == "33"
+        assert float(now["ad9361-phy/in_voltage0/rf_bandwidth"]) == rate_hz
+        radio.tune(2.4e9)
+        assert emulator.chip.gains_db == [33]
+    assert emulator.settings() == found
+
+
+def test_the_transmitter_is_off_while_listening(emulated_pluto):
+    emulator = emulated_pluto()
+    with opened(emulator) as radio:
+        radio.tune(2449e6)
+        assert not emulator.chip.transmitting
+        assert abs(strongest_line(radio)[0] - 1e6) > 10e3
+    assert emulator.chip.transmitting and not emulator.transmitted_bytes
+
+
+def test_touches_only_what_a_real_unit_has(emulated_pluto, shared):
+    emulator = emulated_pluto()
+    with opened(emulator, sample_rate_hz=1e6, antenna="A_BALANCED") as radio:
+        radio.tune(433e6)
+        strongest_line(radio)
+    real = set()
+    for device in ElementTree.parse(shared / "devices/pluto.xml").iter("device"):
+        for node in (device, *device.iter("channel")):
+            place = (None if node is device else node.get("id"), node.get("type") == "output")
+            real |= {(device.get("name"), *place, a.get("name")) for a in node.findall("attribute")}
+    assert len(emulator.touched) > 10 and emulator.touched <= real
+
+
+def test_corrects_for_the_clock_and_a_converter(emulated_pluto):
+    scene = CARRIER.model_copy(update={"receiver": Receiver(preset="pluto", ppm=40)})
+    with opened(emulated_pluto(scene), ppm=40, lo_offset_hz=900e6) as radio:
+        radio.tune(14.5e6)
+        assert strongest_line(radio)[0] == pytest.approx(500e3, abs=1e3)
+
+
+def test_takes_no_more_samples_than_it_needs(emulated_pluto):
+    emulator = emulated_pluto()
+    with opened(emulator) as radio:
+        before_s = emulator.radio_time_s
+        for step, samples in enumerate([4000, 40_000, 8000, 8000]):
+            radio.tune(430e6 + step * 3e6)
+            list(radio.capture(samples))
+        expected_s = 60_000 / 4e6 + 4 * 2e-3
+        assert emulator.radio_time_s - before_s == pytest.approx(expected_s, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"sample_rate_hz": 100e3}, "521 kHz to 61.44 MHz"),
+        ({"bandwidth_hz": 100e6}, "200 kHz to 56 MHz"),
+        ({"gain_db": 80}, "-1 to 71 dB"),
+        ({"channel": 1}, "only channel 0"),
+        ({"antenna": "RX2"}, "A_BALANCED"),
+        ({"clock_source": "external"}, "as it boots"),
+        ({"gain_stages_db": {"LNA": 3}}, "use --gain"),
+    ],
+)
+def test_a_bad_setting_gives_the_range_and_changes_nothing(emulated_pluto, settings, message):
+    emulator = emulated_pluto()
+    found = emulator.settings()
+    with pytest.raises(InputError, match=message):
+        opened(emulator, **settings)
+    assert emulator.settings() == found
+
+
+def test_a_modified_unit_has_its_own_ranges(emulated_pluto):
+    with opened(emulated_pluto(Scene()), gain_db=70) as radio:
+        assert radio.info.tuning_range_hz == (70e6, 6e9)
+        radio.tune(100e6)
+        with pytest.raises(InputError, match=r"at 5\.8 GHz; use -10 to 62 dB"):
+            radio.tune(5.8e9)
+
+
+@pytest.mark.parametrize("address", ["", "ip:", "192.168.2.1", "ip:pluto local"])
+def test_never_lets_libiio_search(address, monkeypatch):
+    monkeypatch.setattr(iio_link, "import_libraries", lambda: pytest.fail("libiio was reached"))
+    with pytest.raises(InputError, match="write it like ip:"):
+        pluto.open_radio(address, RadioSettings())
+
+
+def test_nothing_at_the_address(pyadi_iio):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(RadioError, match=r"no Pluto answers .*refused"):
+            pluto.open_radio(f"ip:127.0.0.1:{unused.getsockname()[1]}", RadioSettings())
+
+
+def test_a_missing_library_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "iio", None)
+    with pytest.raises(RadioError, match="apt-get install --no-install-recommends libiio0"):
+        iio_link.import_libraries()
+
+
+def test_libiio_1_is_refused(pyadi_iio, monkeypatch):
+    monkeypatch.setattr("iio.Device", object)
+    with pytest.raises(RadioError, match="pylibiio<1"):
+        iio_link.import_libraries()
+
+
+def test_lists_plutos_from_usb_alone(pyadi_iio, monkeypatch):
+    seen = {"usb:1.5.5": "0456:b673 (Analog Devices Inc. PlutoSDR)", "usb:1.6.5": "ADALM2000"}
+    monkeypatch.setattr(pluto.radio, "_scan", lambda _, backends: {b"usb": seen}[backends])
+    assert [device.uri for device in pluto.list_devices()] == ["pluto:usb:1.5.5"]
+
+
+def test_a_second_user_is_told_who_holds_it(emulated_pluto):
+    emulator = emulated_pluto()
+    with opened(emulator):
+        held = emulator.settings()
+        with pytest.raises(RadioError, match=r"in use by process \d+"):
+            opened(emulator, sample_rate_hz=8e6)
+        assert emulator.settings() == held
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["timeout:2", "overflow:2", "error:2", "short-read:2", "dead:2", "stall:5", "disconnect:2"],
+)
+def test_a_fault_never_corrupts_a_capture(emulated_pluto, short_timeout, fault):
+    emulator = emulated_pluto(CARRIER, faults=[fault])
+    found = emulator.settings()
+    with opened(emulator) as radio:
+        for offset_hz in (-1e6, 0.3e6, 1.2e6, -0.4e6, 0.9e6):
+            radio.tune(915e6 - offset_hz)
+            heard_hz, height = strongest_line(radio)
+            assert heard_hz == pytest.approx(offset_hz, abs=1e3) and height > 1e4
+    assert emulator.faults.struck.total() and emulator.settings() == found
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("timeout:1", "timed out"), ("dead:1", "constant")])
+def test_a_lasting_fault_ends_in_an_error(emulated_pluto, fault, cause):
+    emulator = emulated_pluto(faults=[fault])
+    found = emulator.settings()
+    with opened(emulator) as radio, pytest.raises(RadioError, match=f"4 times in a row .*{cause}"):
+        strongest_line(radio)
+    assert emulator.settings() == found
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_script_that_never_closes_it_still_restores_it(emulated_pluto, ending):
+    emulator = emulated_pluto()
+    found = emulator.settings()
+    script = f"""
+import signal, time
+from sdrsearch_hardware import pluto, radio
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+held = pluto.open_radio({emulator.uri!r}, radio.RadioSettings())
+next(held.capture(1000))
+print(flush=True)
+time.sleep(60)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        assert emulator.settings() != found
+        child.send_signal(ending)
+    assert emulator.settings() == found
