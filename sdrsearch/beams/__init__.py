@@ -5,5 +5,15 @@ from sdrsearch.beams.codebook import Codebook
 from sdrsearch.beams.geometry import LinearArray, PlanarArray
 from sdrsearch.beams.result import BeamResult
 from sdrsearch.beams.search import BeamSearch
+from sdrsearch.beams.tracker import BeamTracker, TrackStep
 
-__all__ = ["Beam", "BeamResult", "BeamSearch", "Codebook", "LinearArray", "PlanarArray"]
+__all__ = [
+    "Beam",
+    "BeamResult",
+    "BeamSearch",
+    "BeamTracker",
+    "Codebook",
+    "LinearArray",
+    "PlanarArray",
+    "TrackStep",
+]

@@ -29,6 +29,8 @@ class Readings:
     """What is known about the readings beforehand. Ratios are linear, and for the best beam."""
 
     pattern_variance: float
+    stray_variance: float
+    """The share of a path's power that a typical beam would take from a second, weaker path."""
     min_snr: float
     mean_snr: float | None
     noise_power: float | None
@@ -58,7 +60,7 @@ class Belief(ABC):
         """The best estimate."""
 
     @abstractmethod
-    def beside(self, others: Sequence[Path]) -> Self:
+    def beside(self, others: Sequence[Path], prior: Real) -> Self:
         """An empty belief about a path beside `others`, about as strong as the strongest."""
 
     @abstractmethod
@@ -92,7 +94,7 @@ def draw_evenly(mass: Real, count: int, rng: Generator) -> Indices:
     """Systematic sampling, which covers the posterior better than independent draws do."""
     cumulative = np.cumsum(mass, dtype=np.float64)
     places = (np.arange(count) + rng.random()) * (cumulative[-1] / count)
-    return np.minimum(np.searchsorted(cumulative, places), len(mass) - 1)
+    return np.asarray(np.minimum(np.searchsorted(cumulative, places), len(mass) - 1))
 
 
 def against(log_ratio: float) -> float:

@@ -40,7 +40,7 @@ class Codebook:
         """Where each beam's main lobe points: beams × (azimuth, elevation)."""
         power = np.abs(self.amplitude) ** 2
         lobe = np.maximum(power - 0.8 * power.max(axis=1, keepdims=True), 0) + 1e-30
-        return lobe @ self.directions_deg / lobe.sum(axis=1, keepdims=True)
+        return np.asarray(lobe @ self.directions_deg / lobe.sum(axis=1, keepdims=True))
 
     @classmethod
     def from_patterns(cls, power: ArrayLike, angles_deg: ArrayLike) -> "Codebook":
@@ -63,8 +63,8 @@ class Codebook:
             raise InputError("power is the same at every angle; these are not beam patterns")
         above = np.maximum(patterns - np.percentile(patterns, _FLOOR_PERCENTILE), 0)
         order = np.lexsort(directions.T)
-        above, directions = _refined(above[:, order], directions[order])
-        return cls(np.sqrt(above / above.max()).astype(np.float32), directions, 0.06)
+        fine, fine_deg = _refined(above[:, order], directions[order])
+        return cls(np.sqrt(fine / fine.max()).astype(np.float32), fine_deg, 0.06)
 
     @classmethod
     def from_angles(cls, angles_deg: ArrayLike, beamwidth_deg: float) -> "Codebook":

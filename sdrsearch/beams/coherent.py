@@ -17,7 +17,7 @@ from sdrsearch.beams.beam import Complex, Indices, Real
 from sdrsearch.beams.belief import Belief, Key, Path, Readings, against
 
 _OTHER_PATH_VARIANCE = 0.02  # how badly a known path's part of a reading is predicted
-_TRUST_IN_NOISE = 4  # readings' worth of belief that the misfit is only noise
+_PRIOR_READINGS = 2  # the weight of the belief that an unknown path disturbs the readings
 
 
 class CoherentBelief(Belief):
@@ -74,8 +74,9 @@ class CoherentBelief(Belief):
         best = explained.argmax()
         power = float(explained[best]) / (self._exposure[best] + 1 / self._levels[-1, 0])
         expected = 1 + self.readings.pattern_variance * power / self._floor
+        feared = expected + self.readings.stray_variance * power * (not self.others)
         left = self._energy - float(explained[best])
-        seen = (_TRUST_IN_NOISE * expected + left) / (_TRUST_IN_NOISE + max(self._count - 1, 0))
+        seen = (_PRIOR_READINGS * feared + left) / (_PRIOR_READINGS + max(self._count - 1, 0))
         return float(max(expected, seen))
 
     def gains(self) -> tuple[Complex, Real]:
@@ -88,9 +89,9 @@ class CoherentBelief(Belief):
         gain = complex(self._match[best] / self._precision[best])
         return Path(best, gain, self._noise / self._precision[best] / 2, abs(gain) ** 2)
 
-    def beside(self, others: Sequence[Path]) -> Self:
+    def beside(self, others: Sequence[Path], prior: Real) -> Self:
         power = max(path.snr for path in others)
-        return type(self)(replace(self.readings, mean_snr=max(power, 1e-9)), self.prior, others)
+        return type(self)(replace(self.readings, mean_snr=max(power, 1e-9)), prior, others)
 
     def stronger(self) -> Real:
         mean, variance = self.gains()

@@ -100,7 +100,7 @@ class WeightsEnd(End):
 
     def respond(self, forms: Forms, which: Indices | None = None) -> Complex:
         if which is None:
-            return self.grid.respond(forms * self._scale)
+            return self.grid.respond(np.asarray(forms * self._scale))
         scaled = (forms.conj() * self._scale).astype(np.complex64, copy=False)
         return scaled @ self.grid.vectors(which).T
 

@@ -17,7 +17,9 @@ from sdrsearch.beams.space import Probes, Space
 from sdrsearch.beams.verdict import Verdict, verdict
 
 MAX_PATHS = 4
-_DIRECT_LOOK = 0.5  # a settled path has been read with this much of its best beam's power in all
+_DIRECT_LOOK = 0.3  # Σ gain³: one beam within 1.7 dB of the best is enough, and wide ones are not
+_CLUSTER_BEAMS = 3
+_RIVAL_CAUTION = 4  # a rival is weighed against a fit of the first path that it has itself bent
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class Evidence:
     def add(self, probe: Probes, reading: complex) -> None:
         self._history.append((probe, reading))
         live = [self.lead, *self._weaker, *([self._rival] if self._rival else [])]
-        self._exposure += self._feed(live, probe, reading)
+        gain = self._feed(live, probe, reading)
+        self._exposure += gain * gain * gain
         for belief in live:
             belief.refresh()
         self._judge()
@@ -77,7 +80,10 @@ class Evidence:
         return gain
 
     def _replayed(self, others: list[Path], *, is_rival: bool = False) -> Belief:
-        belief = self.lead.beside(others)
+        # Paths come in clusters, and a close one is the likeliest to have misled the search.
+        apart = np.abs(self.space.positions - self.space.positions[others[0].hypothesis])
+        near = self.space.prior * (apart.max(axis=1) < _CLUSTER_BEAMS)
+        belief = self.lead.beside(others, 0.7 * self.space.prior + 0.3 * near / near.sum())
         belief.is_rival = is_rival
         for probe, reading in self._history:
             self._feed([belief], probe, reading)
@@ -171,4 +177,5 @@ def _threat(rival: Belief) -> tuple[float, Real]:
     """The probability of a stronger path, and where it would be."""
     where = rival.stronger() + 1e-30
     total = float(where.sum())
-    return min(total, 1.0) * (1 - rival.absent), where / total
+    chance = min(total, 1.0) * (1 - rival.absent)
+    return _RIVAL_CAUTION * chance / (1 + (_RIVAL_CAUTION - 1) * chance), where / total

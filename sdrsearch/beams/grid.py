@@ -44,7 +44,8 @@ class Grid:
                 np.cos(np.radians([low[1], high[1], np.clip(0, low[1], high[1])])),
             )
             u = _spanning(ends.min(), ends.max(), step_u)
-        v = _spanning(*np.sin(np.radians([low[1], high[1]])), step_v) if planar else np.zeros(1)
+        lowest, highest = np.sin(np.radians([low[1], high[1]]))
+        v = _spanning(lowest, highest, step_v) if planar else np.zeros(1)
         if len(u) * len(v) > MAX_DIRECTIONS:
             raise InputError(
                 f"the search needs {len(u) * len(v)} directions, over the limit of "
@@ -94,24 +95,25 @@ class Grid:
         whole = np.zeros((*amounts.shape[:-1], shape[0] * shape[1]), np.complex64)
         whole[..., self._kept] = conjugate
         summed = self._up.conj() @ (whole.reshape(-1, *shape) @ self._across_conjugate)
-        return summed.conj().reshape(*amounts.shape[:-1], -1)
+        return np.asarray(summed.conj().reshape(*amounts.shape[:-1], -1))
 
 
 def sector_designer(responses: Complex) -> Complex:
     """D = (AAᴴ + 10·I)⁻¹A, transposed: the sum of a sector's rows is a beam that covers it."""
     gram = responses.T @ responses.conj() + _SECTOR_LOADING * np.eye(responses.shape[1])
-    return np.linalg.solve(gram, responses.T).T
+    return np.asarray(np.linalg.solve(gram, responses.T).T)
 
 
 def _phases(count: int, spacing: float, sines: Real) -> Complex:
     # Phase is taken at the array's centre, where it changes least between directions.
     positions = spacing * (np.arange(count) - (count - 1) / 2)
-    return np.exp(2j * np.pi * np.outer(positions, sines)).astype(np.complex64)
+    return np.asarray(np.exp(2j * np.pi * np.outer(positions, sines)), np.complex64)
 
 
 def _spanning(low: float, high: float, step: float) -> Real:
     middle, half = (low + high) / 2, max(high - low, step) / 2
-    return np.clip(middle + half * np.linspace(-1, 1, 2 * math.ceil(half / step) + 1), -1, 1)
+    sines = np.linspace(middle - half, middle + half, 2 * math.ceil(half / step) + 1)
+    return np.asarray(np.clip(sines, -1, 1))
 
 
 def _subdivided(angles_deg: Real, step: float) -> Real:

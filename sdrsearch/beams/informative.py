@@ -18,9 +18,9 @@ def most_informative(evidence: Evidence, rng: Generator) -> Probes:
     doubt, ends = evidence.doubt, evidence.space.ends
     if doubt.check is not None:
         return doubt.check
-    if len(ends) == 1 and isinstance(ends[0], WeightsEnd):
-        if isinstance(doubt.belief, CoherentBelief):
-            return _spread_over_doubt(ends[0], doubt.belief, doubt, rng)
+    end, belief = ends[0], doubt.belief
+    if len(ends) == 1 and isinstance(end, WeightsEnd) and isinstance(belief, CoherentBelief):
+        return _spread_over_doubt(end, belief, doubt, rng)
     return _best_at_telling_apart(evidence, rng)
 
 

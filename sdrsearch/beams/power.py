@@ -124,6 +124,7 @@ class _Fit:
 class Memory:
     """What one step of tracking hands to the next."""
 
+    levels: Levels
     level_mass: Real
     floor_power: float
 
@@ -142,13 +143,14 @@ class PowerBelief(Belief):
         self._floor_power = readings.noise_power
         self._other_snrs = np.array([path.snr for path in others], np.float32)
         leak = readings.pattern_variance * float(self._other_snrs.sum())
+        if memory:
+            self._floor_power = self._floor_power or memory.floor_power
         snr, weights = self._snr_levels()
         averages = np.array([readings.averages]) if readings.averages else _AVERAGES
         variances = readings.pattern_variance * (np.ones(1) if others else _PATTERN_ERRORS)
         self._levels = Levels.product(snr, weights, averages, variances, leak)
         if memory:
-            self._levels = replace(self._levels, prior=self._drifted(memory.level_mass))
-            self._floor_power = self._floor_power or memory.floor_power
+            self._levels = replace(self._levels, prior=self._drifted(memory))
         self._fit = _Fit(self._levels, len(prior))
         # With no path, a coarse grid of averages would lose to any level that fits the scatter.
         quiet = averages if readings.averages else np.geomspace(1, 3000, 20)
@@ -164,7 +166,7 @@ class PowerBelief(Belief):
         if self.others:
             return self._other_snrs.max() * 10 ** (_BESIDE_DB / 10), _BESIDE_PRIOR
         least_db = 10 * math.log10(readings.min_snr)
-        usual_db = np.append(_ABOVE_MIN_DB, _STRONG_DB[readings.noise_power is not None])
+        usual_db = np.append(_ABOVE_MIN_DB, _STRONG_DB[self._floor_power is not None])
         snr_db = np.append(usual_db, np.arange(-12.5, least_db - 10, -2.5))
         snr_db += (least_db - snr_db)[np.abs(least_db - snr_db).argmin()]
         snr_db.sort()
@@ -175,19 +177,19 @@ class PowerBelief(Belief):
             weights *= share * np.exp(-np.minimum(share, 50)) + 0.005
         return snr, weights
 
-    def _drifted(self, level_mass: Real) -> Real:
+    def _drifted(self, memory: Memory) -> Real:
         """The last step's levels, moved by a few dB, with some chance of anything else."""
-        levels = self._levels
-        snr_db = 10 * np.log10(levels.snr)
-        alike = np.isclose(levels.noise_share, levels.noise_share.T)
-        moves = np.exp(-np.abs(snr_db - snr_db.T) / 2) * (alike + 0.02)
-        drifted: Real = moves / moves.sum(axis=0) @ level_mass[:, None]
+        levels, before = self._levels, memory.levels
+        moved_db = np.abs(10 * np.log10(levels.snr / before.snr.T))
+        alike = np.isclose(levels.noise_share, before.noise_share.T)
+        moves = np.exp(-np.minimum(moved_db / 2, 40)) * (alike + 0.02)
+        drifted: Real = moves / moves.sum(axis=0) @ memory.level_mass[:, None]
         return 0.97 * drifted + 0.03 * levels.prior
 
     def memory(self) -> Memory:
         level, best = self._likeliest
         floor_root = float(self._fit.scale[level, best]) * self._unit
-        return Memory(self._joint.sum(axis=1), floor_root**2)
+        return Memory(self._levels, self._joint.sum(axis=1), floor_root**2)
 
     def add(self, response: Complex | Real, gain: Real, reading: complex, key: Key | None) -> None:
         root = math.sqrt(reading.real)
@@ -229,14 +231,14 @@ class PowerBelief(Belief):
         variance = float(weights @ spread) * self._unit**2
         return Path(best, mean * self._unit, variance, (mean / floor_root) ** 2)
 
-    def beside(self, others: Sequence[Path]) -> Self:
+    def beside(self, others: Sequence[Path], prior: Real) -> Self:
         level = self._likeliest[0]
         readings = replace(
             self.readings,
             noise_power=abs(others[0].gain) ** 2 / others[0].snr,
             averages=1 / float(self._levels.noise_share[level, 0]),
         )
-        return type(self)(readings, self.prior, others)
+        return type(self)(readings, prior, others)
 
     def stronger(self) -> Real:
         part: Real = self._is_stronger() @ self._joint

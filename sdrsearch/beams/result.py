@@ -36,7 +36,7 @@ class BeamResult(Aim):
     @property
     def chosen(self) -> Beam:
         """The beam to use, as an array takes it."""
-        other = self.transmit and Beam(self.transmit.weights, self.transmit.beam)
+        other = Beam(self.transmit.weights, self.transmit.beam) if self.transmit else None
         return Beam(self.weights, self.beam, other)
 
 

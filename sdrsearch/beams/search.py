@@ -24,6 +24,7 @@ from sdrsearch.errors import InputError
 
 MAX_PILOTS = 10**6
 _PILOTS_PER_BEAM = 100  # the default limit, far above what "none" takes
+_STRAY_POWER = 0.5  # of a second path that has not been found, over that of the first
 _POINTS_PER_BEAM = {1: 5.5, 2: 4.0, 3: 3.0, 4: 3.0}  # by coordinates, at 1 dB of loss
 
 
@@ -81,6 +82,7 @@ class BeamSearch:
             noise_power = 1.0
         self._readings = Readings(
             self.space.pattern_variance,
+            _STRAY_POWER / gain,
             10 ** (number_between("min_snr_db", min_snr_db, -40, 40) / 10),
             None
             if snr_db is None
@@ -119,9 +121,9 @@ class BeamSearch:
     @property
     def done(self) -> bool:
         told = self.evidence.pilots
-        if self.evidence.status != "undecided" and not self._following:
-            if told % self._pass_length == 0:  # a sweep is judged only once it is complete
-                return True
+        settled = self.evidence.status != "undecided" and not self._following
+        if settled and told % self._pass_length == 0:  # a sweep is judged only when complete
+            return True
         if self._limit is None:
             return told >= _PILOTS_PER_BEAM and told >= self._default_limit
         return told >= self._limit
@@ -146,7 +148,9 @@ class BeamSearch:
         beam, path = space.beam(evidence.verdict.probe), evidence.lead.path()
         masses = space.marginals(evidence.lead.mass)
         aim = aim_of(space.ends[0], masses[0], beam, self.error, self._given_deg)
-        other = beam.transmit and aim_of(space.ends[1], masses[1], beam.transmit, self.error, None)
+        other = None
+        if beam.transmit:
+            other = aim_of(space.ends[1], masses[1], beam.transmit, self.error, None)
         return BeamResult(
             **vars(aim),
             transmit=other,

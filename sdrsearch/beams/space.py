@@ -68,7 +68,7 @@ class Space:
     def lobe(self, index: int) -> Real:
         """Under each hypothesis, the power read by the best beam for hypothesis `index`."""
         power: Real = np.abs(self.respond(self.pointing(np.array([index])))) ** 2
-        return power / power[index]
+        return power / float(power[index])
 
     def contenders(self, likeliest: Indices) -> Probes:
         parts = zip(self.ends, self.split(likeliest), strict=True)
@@ -120,7 +120,7 @@ class Space:
     @cached_property
     def beams_across(self) -> int:
         """Roughly how many beams that do not overlap would cover every hypothesis."""
-        return math.ceil(np.prod(np.ptp(self.positions, axis=0) + 0.5))
+        return math.ceil(float(np.prod(np.ptp(self.positions, axis=0) + 0.5)))
 
 
 def every_pairing(each: Sequence[Forms]) -> Probes:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from sdrsearch.beams.codebook import Codebook, FrontEnd
 from sdrsearch.beams.geometry import LinearArray, PlanarArray
@@ -24,9 +24,9 @@ class End(Strict):
     max_angle_deg: float = 60.0
     codebook: Literal["dft", "hierarchical"] | None = None
     oversampling: int = 2
-    gain_error_db: float = Field(0.0, ge=0, le=20)
+    gain_error_db: float = Field(default=0.0, ge=0, le=20)
     """The standard deviation over elements, as is the phase error."""
-    phase_error_deg: float = Field(0.0, ge=0, le=360)
+    phase_error_deg: float = Field(default=0.0, ge=0, le=360)
 
     def geometry(self) -> PlanarArray:
         limits = self.model_dump(include={"phase_bits", "gain_bits", "phase_only", "max_angle_deg"})
@@ -42,10 +42,10 @@ class End(Strict):
 
 class Pilot(Strict):
     coherent: bool = False
-    averages: int = Field(1, ge=1, le=10**9)
+    averages: int = Field(default=1, ge=1, le=10**9)
     """The samples whose power one reading averages."""
-    duration_s: float = Field(1e-3, gt=0)
-    switch_s: float = Field(1e-3, ge=0)
+    duration_s: float = Field(default=1e-3, gt=0)
+    switch_s: float = Field(default=1e-3, ge=0)
 
 
 class SignalPath(Strict):
@@ -55,28 +55,30 @@ class SignalPath(Strict):
     elevation_deg: Angle | None = None
     departure_deg: Angle | None = None
     departure_elevation_deg: Angle | None = None
-    snr_db: float = Field(0.0, ge=-100, le=100)
+    snr_db: float = Field(default=0.0, ge=-100, le=100)
     """In one element and one sample, as the mean over fading."""
     fading: Literal["none", "rayleigh"] = "none"
-    coherence_s: float | None = Field(None, gt=0)
+    coherence_s: float | None = Field(default=None, gt=0)
     """The time over which fading changes. With None it is drawn once."""
     speed_deg_s: float = 0.0
     """A moving path turns back at the edge of the field of view."""
     departure_speed_deg_s: float = 0.0
     blocked_s: list[tuple[float, float]] = Field(default_factory=list)
-    blockage_db: float = Field(40.0, ge=0)
+    blockage_db: float = Field(default=40.0, ge=0)
 
 
 class ArrayScene(Strict):
     array: End = End()
     transmit: End | None = None
     pilot: Pilot = Pilot()
-    paths: list[SignalPath] = Field(default_factory=list, alias="path", max_length=1000)
+    paths: list[SignalPath] = Field(
+        default_factory=list, validation_alias=AliasChoices("paths", "path"), max_length=1000
+    )
 
 
 BUILT_IN = {
     "array": {"elements": 32, "phase_bits": 6, "gain_error_db": 0.5, "phase_error_deg": 5},
-    "path": [
+    "paths": [
         {"angle_deg": 23.4, "snr_db": 6, "speed_deg_s": -4},
         {"angle_deg": -38.0, "snr_db": -4},
     ],

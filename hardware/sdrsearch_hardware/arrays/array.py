@@ -84,6 +84,21 @@ class Advances(Protocol):
         """Move on to a tracker's next step. False if there is no more."""
 
 
+@runtime_checkable
+class Holds(Protocol):
+    """An array that carries a link, and so should be left on the best beam."""
+
+    def steer(self, beam: Beam) -> None: ...
+
+
+@runtime_checkable
+class KnowsBest(Protocol):
+    """A simulation or a recording, which can score an answer. No search sees the score."""
+
+    def loss_db(self, beam: Beam) -> float:
+        """How far `beam` is below the best beam now."""
+
+
 def checked_weights(beam: Beam, elements: int) -> Complex:
     weights = np.asarray(beam.weights if beam.weights is not None else ())
     if weights.shape != (elements,) or not np.isfinite(weights).all() or not weights.any():

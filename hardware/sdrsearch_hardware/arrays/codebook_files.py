@@ -1,0 +1,126 @@
+"""Beam patterns on disk. See docs/formats.md."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdrsearch.beams import checks
+from sdrsearch.beams.codebook import MAX_BEAMS, Codebook
+from sdrsearch.errors import InputError
+from sdrsearch_hardware.arrays.tables import (
+    ARRAY_SUFFIXES,
+    linear_power,
+    read_arrays,
+    read_table,
+    says_db,
+)
+
+Numbers = NDArray[np.float64]
+_AZIMUTH, _ELEVATION = r"angle|az|deg|theta|phi", r"el"
+
+
+def load_codebook(path: Path | str, angles_deg: tuple[float, float] | None = None) -> Codebook:
+    """`angles_deg` is the first and last of evenly spaced angles, for a file that names none."""
+    power, angles = read_patterns(Path(path), angles_deg)
+    try:
+        return Codebook.from_patterns(power, angles)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def read_patterns(path: Path, span_deg: tuple[float, float] | None) -> tuple[Numbers, Numbers]:
+    """Linear power as beams × angles, and the angles or (azimuth, elevation) pairs."""
+    if path.is_dir():
+        power, angles = _from_folder(path), None
+    elif path.suffix.lower() in ARRAY_SUFFIXES:
+        power, angles = _from_arrays(path)
+    else:
+        power, angles = _from_table(path, span_deg is not None)
+    if (angles is None) == (span_deg is None):
+        problem = "names no angles; give" if angles is None else "has its own angles; leave out"
+        raise InputError(f"{path} {problem} --angles FIRST:LAST")
+    if span_deg is not None:
+        angles = np.linspace(*span_deg, power.shape[1])
+    assert angles is not None
+    if np.abs(angles).max() < 3.2 and np.ptp(angles) > 1 and (angles != angles.round()).any():
+        raise InputError(f"{path}: its angles look like radians; give degrees")
+    return power, angles
+
+
+def _from_table(path: Path, span_given: bool) -> tuple[Numbers, Numbers | None]:
+    table = read_table(path)
+    if table.names and table.names[0].startswith("beam") and _all_numbers(table.names[1:]):
+        values = table.numbers(list(range(1, table.width)))
+        return linear_power(values, table.says_db, path), np.array(table.names[1:], float)
+    named = [table.column_named(_AZIMUTH), table.column_named(_ELEVATION)]
+    if named[0] is None and span_given:  # like an array: a row for each beam
+        return linear_power(table.numbers(table.beam_columns()), table.says_db, path), None
+    if named[0] is None:
+        steps = np.diff(table.numbers([0])[:, 0])
+        if table.names or not ((steps >= 0).all() or (steps <= 0).all()):
+            raise InputError(f"{path} has no column of angles; name one angle_deg")
+        named[0] = 0
+    columns = [column for column in named if column is not None]
+    beams = [column for column in table.beam_columns() if column not in columns]
+    if len(beams) < 2:
+        raise InputError(f"{path} needs a column of power for each beam, and two or more beams")
+    angles = table.numbers(columns)
+    power = linear_power(table.numbers(beams), table.says_db, path).T
+    return power, angles if len(columns) == 2 else angles[:, 0]
+
+
+def _all_numbers(cells: list[str]) -> bool:
+    return all(re.fullmatch(r"[+-]?\d*\.?\d+(e[+-]?\d+)?", cell) for cell in cells)
+
+
+def _from_arrays(path: Path) -> tuple[Numbers, Numbers | None]:
+    arrays = read_arrays(path)
+    axes = [_take(arrays, pattern, path) for pattern in (_AZIMUTH, _ELEVATION)]
+    tables = {name: values for name, values in arrays.items() if values.squeeze().ndim == 2}
+    if len(tables) > 1:
+        tables = {name: values for name, values in tables.items() if name.startswith("power")}
+    if len(tables) != 1:
+        raise InputError(f"{path} needs one table of beams × angles; name it power or power_db")
+    [(name, values)] = tables.items()
+    power = linear_power(checks.finite(f"{path}: {name}", values.squeeze()), says_db(name), path)
+    if axes[0] is None:
+        return power, None
+    if axes[1] is not None and axes[1].shape != axes[0].shape:
+        raise InputError(f"{path}: give one elevation for each azimuth")
+    angles = axes[0] if axes[1] is None else np.column_stack([axes[0], axes[1]])
+    return power.T if power.shape[1] != len(angles) == power.shape[0] else power, angles
+
+
+def _take(arrays: dict[str, NDArray[Any]], pattern: str, path: Path) -> Numbers | None:
+    name = next((name for name in arrays if re.match(pattern, name)), None)
+    if name is None or len(arrays) == 1:
+        return None
+    return checks.finite(f"{path}: {name}", arrays.pop(name).squeeze())
+
+
+def _from_folder(folder: Path) -> Numbers:
+    """One file for each beam, with the beam's number last in its name."""
+    numbered = sorted(
+        (int(numbers[-1]), path)
+        for path in folder.iterdir()
+        if path.suffix.lower() in ARRAY_SUFFIXES
+        and not path.name.startswith(".")
+        and (numbers := re.findall(r"\d+", path.stem))
+    )
+    if not 2 <= len(numbered) <= MAX_BEAMS or (np.diff([n for n, _ in numbered]) != 1).any():
+        raise InputError(
+            f"{folder} must hold one MAT or NPY file for each beam, numbered with no gaps"
+        )
+    patterns = []
+    for _, path in numbered:
+        arrays = read_arrays(path)
+        if len(arrays) != 1:
+            raise InputError(f"{path} must hold just one array: the beam's pattern")
+        [(name, values)] = arrays.items()
+        patterns.append(checks.finite(str(path), values).ravel())
+        if len(patterns[-1]) != len(patterns[0]):
+            raise InputError(f"{path} and {numbered[0][1]} differ in their number of angles")
+    return linear_power(np.array(patterns), says_db(name), folder)

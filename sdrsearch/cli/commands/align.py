@@ -1,0 +1,116 @@
+import functools
+from typing import Annotated, Any
+
+from typer import Option
+
+from sdrsearch.cli import options, output
+from sdrsearch.cli.radio_options import with_radio_options
+
+
+def _text(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help)
+
+
+@with_radio_options
+def command(
+    radio_options: dict[str, Any],
+    array: Annotated[
+        str | None, _text("URI", "sim[:SCENE.toml], phaser:URI, recorded sweeps or KIT.toml.")
+    ] = None,
+    policy: Annotated[
+        str | None,
+        _text(
+            "NAME",
+            "informative (the default), exhaustive, two-level, bisection, random, hiepm, sortpm "
+            "or FILE.py:Class.",
+        ),
+    ] = None,
+    loss: Annotated[float, _text("DB", "How far below the best the chosen beam may be.")] = 1.0,
+    error: options.Error = 0.01,
+    pilots: Annotated[int | None, _text("N", "Stop after this many pilots.")] = None,
+    max_time: options.MaxTime = None,
+    snr: Annotated[float | None, _text("DB", "The mean SNR in one element, if known.")] = None,
+    min_snr: Annotated[float, _text("DB", "The least SNR in the best beam to seek.")] = 0.0,
+    codebook: Annotated[
+        str | None, _text("FILE", "Measured patterns; or dft or hierarchical, on an array.")
+    ] = None,
+    angles: Annotated[
+        str | None,
+        _text("FIRST:LAST", "The angles of --codebook's patterns, or else of the beams."),
+    ] = None,
+    beamwidth: Annotated[float | None, _text("DEG", "The beams' half-power width.")] = None,
+    row: Annotated[int | None, _text("N", "The recorded sweep to use, from 0.")] = None,
+    track: Annotated[bool, Option("--track", help="Keep following the best beam.")] = False,
+    probes: Annotated[int | None, _text("N", "Pilots in a step of tracking [default: 4].")] = None,
+    interval: Annotated[str | None, _text("T", "From step to step [default: 100ms].")] = None,
+    duration: Annotated[
+        str | None, _text("T", "How long to track [default: 10s, or a whole recording].")
+    ] = None,
+    frequency: Annotated[str | None, _text("HZ", "The pilot's frequency.")] = None,
+    spacing_mm: Annotated[float | None, _text("MM", "Between a Phaser's elements.")] = None,
+    pilot_samples: Annotated[int | None, _text("N", "The samples in one pilot.")] = None,
+    calibration: Annotated[str | None, _text("FILE", "Element gains and phases.")] = None,
+    seed: options.Seed = None,
+    as_json: options.Json = False,
+    out: options.Out = None,
+    no_save: options.NoSave = False,
+    plot: options.Plot = None,
+) -> None:
+    """Find the best beam of a phased array or a millimetre-wave kit, or track it."""
+    from sdrsearch.jobs.align import align
+
+    if array is None:
+        if "radio" in radio_options:
+            from sdrsearch.errors import InputError
+
+            raise InputError("--radio is the receiver behind a kit; give --array KIT.toml too")
+        output.tell_user("No --array given: aligning a built-in simulated array of 32 elements.")
+    elif array.lower().endswith((".npy", ".csv", ".npz", ".mat")) and not (codebook or angles):
+        output.tell_user(
+            "Taking the beams to run from -45° to 45°; give --codebook, or --angles and "
+            "--beamwidth, for true angles."
+        )
+    job = functools.partial(
+        align,
+        "sim" if array is None else array,
+        policy=policy,
+        loss=loss,
+        error=error,
+        pilots=pilots,
+        max_time=max_time,
+        snr=snr,
+        min_snr=min_snr,
+        codebook=codebook,
+        angles=angles,
+        beamwidth=beamwidth,
+        row=row,
+        track=track,
+        probes=probes,
+        interval=interval,
+        duration=duration,
+        frequency=frequency,
+        spacing_mm=spacing_mm,
+        pilot_samples=pilot_samples,
+        calibration=calibration,
+        seed=seed,
+        **radio_options,
+    )
+    progress = _track_progress if track else _progress
+    output.run_job(job, progress, as_json=as_json, out=out, no_save=no_save, plot=plot)
+
+
+def _progress(event: object) -> str | None:
+    from sdrsearch.jobs.align.events import View
+
+    if isinstance(event, View):
+        return f"{event.pilots} pilots; likeliest angle {event.angle_deg:+.1f}°"
+    return None
+
+
+def _track_progress(event: object) -> str | None:
+    from sdrsearch.jobs.align.events import Tracked
+
+    if isinstance(event, Tracked):
+        where = "" if event.angle_deg is None else f" at {event.angle_deg:+.1f}°"
+        return f"{event.time_s:.1f} s: {event.state}{where}"
+    return None

@@ -1,0 +1,6 @@
+"""`align`: find the best beam, or track it."""
+
+from sdrsearch.jobs.align.job import align, replay
+from sdrsearch.jobs.align.result import AlignResult
+
+__all__ = ["AlignResult", "align", "replay"]
