@@ -1,0 +1,114 @@
+"""A `Radio` on a SoapySDR device."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, suppress
+
+from sdrsearch.errors import InputError, RadioError
+from sdrsearch.units import format_hz
+from sdrsearch_hardware.lock import device_lock
+from sdrsearch_hardware.radio import RadioInfo, RadioSettings, Samples
+from sdrsearch_hardware.soapy import binding, discovery
+from sdrsearch_hardware.soapy.controls import Controls, describe_ranges
+from sdrsearch_hardware.soapy.models import MODELS, Model
+from sdrsearch_hardware.soapy.stream import Stream
+
+
+class SoapyRadio:
+    def __init__(self, arguments: discovery.Arguments, settings: RadioSettings) -> None:
+        arguments, identity = discovery.locate(arguments)
+        model = MODELS.get(arguments["driver"], Model())
+        with ExitStack() as stack:
+            stack.enter_context(device_lock(identity))
+            try:
+                device = binding.load().Device(discovery.as_text(arguments))
+            except RuntimeError as error:
+                raise RadioError(
+                    f"cannot open {identity}: {error}; "
+                    f"close other programs that use it, {model.remedy}"
+                ) from error
+            stack.callback(device.close)
+            with binding.failing_as(f"cannot set up {identity}"):
+                self._controls = controls = Controls(device, model, settings.channel)
+                controls.restore_on_exit(stack)
+                with binding.logged_errors() as errors:
+                    controls.apply(settings)
+            if errors:
+                raise RadioError(f"cannot set up {identity}: {errors[0]}; {model.remedy}")
+            self._stream = Stream(device, model, settings.channel, controls.sample_rate_hz)
+            self._exits = stack.pop_all()
+        self._closed = False
+        self._lo_offset_hz, self._clock_ratio = settings.lo_offset_hz, 1 + settings.ppm * 1e-6
+        self._ranges_hz = [
+            (low - self._lo_offset_hz, high - self._lo_offset_hz)
+            for low, high in controls.tuning_ranges_hz
+        ]
+        self.info = RadioInfo(
+            name=controls.name,
+            identity=identity + (f":{settings.channel}" if settings.channel else ""),
+            sample_rate_hz=controls.sample_rate_hz,
+            usable_hz=controls.usable_hz,
+            tuning_range_hz=(self._ranges_hz[0][0], self._ranges_hz[-1][1]),
+            gain_range_db=controls.gain_range_db,
+            retune_s=model.retune_s,
+        )
+
+    @property
+    def gain_db(self) -> float:
+        return self._controls.gain_db
+
+    @property
+    def elapsed_s(self) -> float:
+        return self._stream.elapsed_s
+
+    @property
+    def gaps(self) -> int:
+        """Two blocks join up if this is the same after each."""
+        return self._stream.gaps
+
+    def tune(self, center_hz: float) -> None:
+        if not any(low <= center_hz <= high for low, high in self._ranges_hz):
+            raise InputError(
+                f"frequency {format_hz(center_hz)} is out of range for {self.info.name}; "
+                f"use {describe_ranges(self._ranges_hz)}"
+            )
+        with self._failing():
+            self._stream.flush()
+            with self._stream.charged():
+                self._controls.tune((center_hz + self._lo_offset_hz) / self._clock_ratio)
+
+    def set_gain(self, gain_db: float) -> None:
+        with self._failing():
+            self._stream.flush()
+            with self._stream.charged(), binding.logged_errors() as errors:
+                self._controls.set_gain(gain_db)
+        if errors:
+            raise RadioError(f"{self.info.name} failed: {errors[0]}; check its cable and power")
+
+    def capture(self, samples: int, multiple_of: int = 1) -> Iterator[Samples]:
+        blocks = self._stream.capture(samples, multiple_of)
+        while True:
+            with self._failing():
+                block = next(blocks, None)
+            if block is None:
+                return
+            yield block
+
+    def _failing(self) -> AbstractContextManager[None]:
+        if self._closed:  # the binding would follow a dangling pointer
+            raise RadioError(f"{self.info.name} is closed; open it again")
+        return binding.failing_as(f"{self.info.name} failed")
+
+    def close(self) -> None:
+        self._closed = True
+        with self._exits, suppress(RuntimeError), binding.logged_errors():  # it may be unplugged
+            self._stream.close()
+
+
+def open_radio(address: str, settings: RadioSettings) -> SoapyRadio:
+    """Open `soapy:driver=NAME,KEY=VALUE,...`."""
+    return SoapyRadio(discovery.parse_arguments(address), settings)
+
+
+def open_usrp(address: str, settings: RadioSettings) -> SoapyRadio:
+    """Open `usrp` or `usrp:KEY=VALUE,...`, with UHD's own arguments."""
+    return SoapyRadio(discovery.parse_arguments(address) | {"driver": "uhd"}, settings)
