@@ -1,0 +1,212 @@
+"""What is believed about the response, from every reading and failure so far."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from sdrsearch.tuning.gp import Data, Posterior, Prior
+from sdrsearch.tuning.readings import Belief, Sites
+from sdrsearch.tuning.space import Floats, Space
+
+Score = Callable[[Floats], Floats]
+
+_ENUMERATED = 1024  # a space with no more settings than this is searched whole
+_ROUNDS = ((0.02, 0.3), (0.003, 0.08))  # least and greatest step of each round of refinement
+_FINE_ROUNDS = _ROUNDS + ((0.002, 0.05), (0.0003, 0.02)) * 4
+_SETTLING_STEPS = 12
+_NEARBY = 20
+
+
+class Surface:
+    """A Gaussian process that follows a stream of readings, in whatever unit they come."""
+
+    def __init__(self, space: Space, *, compress: bool) -> None:
+        self.space, self._compress = space, compress
+        self.sites = Sites(space.unordered)
+        self._prior = Prior(space.dimensions)
+        self.forget_fit()
+
+    def forget_fit(self) -> None:
+        self._log_hyper = self._prior.mean
+        self._leader: Floats | None = None
+        self._learnt_at = 0.0
+
+    def fit(self, steps: int | None = None) -> Posterior:
+        """Learn for `steps` steps, or for as many as the new readings call for."""
+        sites = self.sites
+        readings = sites.counts.sum()
+        if steps is None:
+            news = 1 - self._learnt_at / readings
+            steps = 0 if news < 0.025 else 1 if news < 0.3 else 6
+        values = self._compressed()
+        self.centre = float(values.mean())
+        spread = math.sqrt(values.var() + sites.squares.sum() / readings)
+        self.scale = spread if spread > 1e-14 * abs(self.centre) else abs(self.centre) or 1.0
+        data = Data(
+            sites.points,
+            (values - self.centre) / self.scale,
+            sites.counts,
+            sites.squares.sum() / self.scale**2,
+            sites.repeats.sum(),
+        )
+        posterior = Posterior(self.space, data, self._log_hyper)
+        for _ in range(steps):
+            self._log_hyper, self._learnt_at = posterior.improved(self._prior), readings
+            posterior = Posterior(self.space, data, self._log_hyper)
+        self._leader = sites.points[posterior.fitted.argmax()].copy()
+        return posterior
+
+    def settle(self) -> Posterior:
+        """A fit that depends on the readings alone, not on when earlier fits were made."""
+        self.forget_fit()
+        for _ in range(2):
+            self.fit(_SETTLING_STEPS // 3)
+        return self.fit(_SETTLING_STEPS // 3)
+
+    def nearest(self, point: Floats, count: int) -> NDArray[np.intp]:
+        gaps = self.sites.points - point
+        gaps = np.where(self.space.unordered, gaps != 0, gaps) / np.exp(self._log_hyper[:-3])
+        return np.argsort((gaps**2).sum(axis=1), kind="stable")[:count]
+
+    def _compressed(self) -> Floats:
+        """Values, with those far below any seen near the leader drawn in logarithmically.
+
+        A cliff would otherwise set the scale of everything. Readings near the leader stay as they
+        are, so that occasional bad ones, such as lost packets, count there in full.
+        """
+        values = self.sites.means
+        if not self._compress or self._leader is None:
+            return values
+        knee = values[self.nearest(self._leader, max(4, len(values) // 2))].min()
+        width = 3 * (values.max() - knee)
+        if width <= 0:
+            return values
+        below = np.maximum(knee - values, 0)
+        return np.asarray(np.maximum(values, knee) - width * np.log1p(below / width))
+
+
+@dataclass(frozen=True)
+class Fit:
+    values: Posterior
+    successes: Posterior | None
+    """Of the indicator that a measurement gave a value; None if all did."""
+    usual_success: float = 0.0
+    sure_failure: float = 0.0
+
+    def discounted(self, points: Floats, scores: Floats) -> Floats:
+        """Scores, drawn below the worst value as far as failure is likelier there than usual.
+
+        Failures that strike anywhere alike thus change nothing.
+        """
+        if self.successes is None:
+            return scores
+        mean, sd = self.successes.predict(points)
+        shortfall = (self.usual_success - mean - sd / 2) / (self.usual_success - self.sure_failure)
+        worst = self.values.fitted.min() - 1
+        return np.asarray(scores - np.clip(shortfall, 0, 1) * np.maximum(scores - worst, 0))
+
+    def expecting(self, pending: Sequence[Floats]) -> "Fit":
+        """As if the pending points had given their predicted values, so that others are chosen."""
+        if not pending:
+            return self
+        old, points = self.values, np.array(pending)
+        data = replace(
+            old.data,
+            points=np.vstack([old.data.points, points]),
+            values=np.append(old.data.values, old.predict(points)[0]),
+            counts=np.append(old.data.counts, np.ones(len(points))),
+        )
+        return replace(self, values=Posterior(old.space, data, old.log_hyper))
+
+
+class Model:
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.readings = self.failures = 0
+        self._values = Surface(space, compress=True)
+        self._successes = Surface(space, compress=False)
+
+    @property
+    def tried(self) -> Floats:
+        return self._successes.sites.points
+
+    def tell(self, point: Floats, value: float) -> None:
+        failed = math.isnan(value)
+        self._successes.sites.add(point, float(not failed))
+        self.failures += failed
+        if not failed:
+            self._values.sites.add(point, value)
+            self.readings += 1
+
+    def fit(self, how: Callable[[Surface], Posterior] = Surface.fit) -> Fit:
+        if not self.failures:
+            return Fit(how(self._values), None)
+        surface = self._successes
+        successes = how(surface)
+        usual = np.average(successes.fitted, weights=surface.sites.counts * surface.sites.means)
+        return Fit(how(self._values), successes, usual, -surface.centre / surface.scale)
+
+    def best(self) -> Belief:
+        """The point with the best estimate. Once any has failed, only one that gave a value."""
+        surface = self._values
+        fit = self.fit(Surface.settle)
+        posterior = fit.values
+
+        def score(points: Floats) -> Floats:
+            mean, sd = posterior.predict(points)
+            return fit.discounted(points, mean - 0.3 * sd)
+
+        if self.failures:
+            points = self.space.snap(surface.sites.points)
+            point = points[score(points).argmax()]
+        else:
+            point = maximise(score, posterior, np.random.default_rng(0), _FINE_ROUNDS)
+        mean, sd = (float(part[0]) for part in posterior.predict(point[None]))
+        # Noise is often greatest where the value is, which one noise level would hide.
+        surprise = math.sqrt(np.mean(posterior.surprises()[surface.nearest(point, _NEARBY)] ** 2))
+        margin = math.inf
+        if self.readings > 2:
+            margin = stdtrit(self.readings // 3, 0.975) * 1.2 * sd * max(1, surprise)
+        value, margin = surface.centre + surface.scale * mean, surface.scale * margin
+        return Belief(point, value, value - margin, value + margin)
+
+
+def maximise(
+    score: Score,
+    posterior: Posterior,
+    rng: np.random.Generator,
+    rounds: Sequence[tuple[float, float]] = _ROUNDS,
+) -> Floats:
+    """The best of random points and of points near the leaders, refined in a few rounds."""
+    space = posterior.space
+    if space.size <= _ENUMERATED:
+        scores = score(space.grid)
+        return np.asarray(space.grid[rng.choice(np.flatnonzero(scores >= scores.max() - 1e-9))])
+    leaders = space.snap(posterior.data.points[np.argsort(-posterior.fitted)[:5]])
+    points = np.vstack(
+        [leaders, _near(leaders, 100, 0.01, 0.5, space, rng), space.sample(100, rng)]
+    )
+    for least, most in rounds:
+        leaders = points[np.argsort(-score(points))[:3]]
+        points = np.vstack([leaders, _near(leaders, 64, least, most, space, rng)])
+    return np.asarray(points[score(points).argmax()])
+
+
+def _near(
+    centres: Floats, count: int, least: float, most: float, space: Space, rng: np.random.Generator
+) -> Floats:
+    """Points a step of log-uniform size from the centres, each along a random set of axes."""
+    shape = count, space.dimensions
+    draws = rng.random(shape)
+    moved = draws <= np.maximum(rng.random((count, 1)), draws.min(axis=1, keepdims=True))
+    size = least * (most / least) ** rng.random((count, 1))
+    # A discrete parameter moves by whole levels, or it would seldom move at all.
+    steps = moved * np.maximum(size, 0.6 / space.counts) * rng.standard_normal(shape)
+    points = centres[np.arange(count) % len(centres)] + steps
+    if space.unordered.any():
+        points = np.where(space.unordered & (draws < 0.2), rng.random(shape), points)
+    return space.snap(points)

@@ -1,0 +1,95 @@
+"""What has been measured, gathered by setting."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdrsearch.errors import InputError
+from sdrsearch.tuning.space import Floats
+
+MAX_SITES = 320
+MAX_VALUE = 1e100
+
+
+def as_value(answer: Any) -> float:
+    """A measurement as a number. None, NaN and infinity are failures, and give NaN."""
+    try:
+        value = math.nan if answer is None else float(np.asarray(answer).item())
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"the value is {answer!r:.60}; it must be one real number") from None
+    return value if abs(value) <= MAX_VALUE else math.nan
+
+
+class Belief(NamedTuple):
+    """A point's estimated value, with a 95 % interval."""
+
+    point: Floats
+    value: float
+    low: float
+    high: float
+
+
+class Sites:
+    """Readings pooled at no more than about MAX_SITES points, which bounds a model's cost.
+
+    Repeats of a setting pool exactly. Past the limit, close neighbours pool at their centroid,
+    poor ones first, which is exact wherever the response is locally linear.
+    """
+
+    def __init__(self, unordered: NDArray[np.bool_]) -> None:
+        self._unordered = unordered
+        self.points = np.empty((0, len(unordered)))
+        self.counts = np.empty(0)
+        self.means = np.empty(0)
+        self.squares = np.empty(0)
+        """Each site's sum of squared deviations among exact repeats,"""
+        self.repeats = np.empty(0)
+        """and that sum's degrees of freedom."""
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    def add(self, point: Floats, value: float) -> None:
+        same = np.flatnonzero((self.points == point).all(axis=1))
+        if len(same):
+            site = same[0]
+            self.counts[site] += 1
+            self.repeats[site] += 1
+            deviation = value - self.means[site]
+            self.means[site] += deviation / self.counts[site]
+            self.squares[site] += deviation * (value - self.means[site])
+            return
+        if len(self) >= MAX_SITES:
+            self._pool_neighbours()
+        self.points = np.vstack([self.points, point])
+        self.counts = np.append(self.counts, 1.0)
+        self.means = np.append(self.means, value)
+        self.squares = np.append(self.squares, 0.0)
+        self.repeats = np.append(self.repeats, 0.0)
+
+    def _pool_neighbours(self) -> None:
+        points, counts = self.points, self.counts
+        apart = np.zeros((len(self), len(self)))
+        for column, unordered in zip(points.T, self._unordered, strict=True):
+            gaps = np.subtract.outer(column, column)
+            apart += np.where(gaps == 0, 0, np.inf) if unordered else gaps**2
+        np.fill_diagonal(apart, np.inf)
+        standing = np.exp(4 * np.argsort(np.argsort(self.means)) / len(self))
+        blur = apart * np.maximum.outer(standing, standing) / np.add.outer(1 / counts, 1 / counts)
+        partners, costs = blur.argmin(axis=1), blur.min(axis=1)
+        keep, pooled = np.ones(len(self), bool), np.zeros(len(self), bool)
+        for site in np.lexsort((self.means, costs))[: len(self) // 8]:
+            other = partners[site]
+            if costs[site] == np.inf:  # alone in its category, and among the poorest
+                keep[site] = False
+            elif not (pooled[site] or pooled[other]):
+                share = counts[site] / (counts[site] + counts[other])
+                points[other] += share * (points[site] - points[other])
+                self.means[other] += share * (self.means[site] - self.means[other])
+                for total in (counts, self.squares, self.repeats):
+                    total[other] += total[site]
+                keep[site], pooled[site], pooled[other] = False, True, True
+        self.points, self.counts, self.means = points[keep], counts[keep], self.means[keep]
+        self.squares, self.repeats = self.squares[keep], self.repeats[keep]

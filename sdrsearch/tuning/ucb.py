@@ -1,0 +1,145 @@
+"""Upper confidence bounds on a Gaussian process: over the whole space, or over a tree of cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdrsearch.tuning.model import Fit, Model, maximise
+from sdrsearch.tuning.space import Floats, Space
+
+_MAX_PENDING = 64
+_MAX_LEAVES = 1024
+_SPLITS_PER_STEP = 12
+
+
+@dataclass(frozen=True)
+class Appetite:
+    """The bound is mean + β·sd − caution·sd² / prior sd, with β falling as the budget is spent.
+
+    Caution spares the small doubts near good settings, which are cheap to settle, and damps the
+    large ones far from any reading.
+    """
+
+    first_beta: float
+    last_beta: float
+    caution: float
+
+
+APPETITES = {
+    "balanced": Appetite(4.0, 2.0, 1.0),
+    "final": Appetite(4.0, 2.5, 0.3),
+    "cumulative": Appetite(3.0, 1.0, 1.0),
+}
+
+
+class _OnModel:
+    def __init__(self, space: Space, rng: np.random.Generator, goal: str) -> None:
+        self.space, self.rng, self.appetite = space, rng, APPETITES[goal]
+        self.model = Model(space)
+        self.pending: list[Floats] = []
+
+    def ask(self) -> Floats:
+        point = self._choose()
+        self.pending = [*self.pending[1 - _MAX_PENDING :], point]
+        return point
+
+    def tell(self, point: Floats, value: float) -> None:
+        self.model.tell(point, value)
+        if self.pending:  # what was measured may be a rounded form of what was asked
+            del self.pending[np.abs(np.array(self.pending) - point).sum(axis=1).argmin()]
+
+    def _choose(self) -> Floats:
+        raise NotImplementedError
+
+    def _spread_out(self) -> Floats:
+        """The middle first, and then points far from all before."""
+        taken = np.vstack([self.model.tried, *self.pending])
+        if not len(taken):
+            return np.asarray(self.space.snap(np.full((1, self.space.dimensions), 0.5))[0])
+        # The edges are seldom best, but only they may be left if everything else fails.
+        margin = 0.1 if len(taken) < 8 else 0.0
+        points = self.space.snap(self.rng.uniform(margin, 1 - margin, (8, self.space.dimensions)))
+        apart = ((points[:, None] - taken) ** 2).sum(axis=2).min(axis=1)
+        return np.asarray(points[apart.argmax()])
+
+
+class GpUcb(_OnModel):
+    def __init__(
+        self, space: Space, rng: np.random.Generator, goal: str, horizon: int | None
+    ) -> None:
+        super().__init__(space, rng, goal)
+        self._horizon = horizon
+
+    def _choose(self) -> Floats:
+        model, appetite = self.model, self.appetite
+        if model.readings < 3 + self.space.dimensions // 2:
+            return self._spread_out()
+        step = model.readings + model.failures
+        spent = min(step / (self._horizon or max(100, 2 * step)), 1)
+        beta = appetite.first_beta + spent * (appetite.last_beta - appetite.first_beta)
+        fit = model.fit().expecting(self.pending)
+        caution = appetite.caution / fit.values.variance**0.5
+
+        def bound(points: Floats) -> Floats:
+            mean, sd = fit.values.predict(points)
+            return fit.discounted(points, mean + sd * (beta - caution * sd))
+
+        return maximise(bound, fit.values, self.rng)
+
+
+class GpTree(_OnModel):
+    """GP-UCB with adaptive discretisation, after Shekhar and Javidi.
+
+    Take the leaf with the highest bound within it. Cut it in three if the doubt at its centre is
+    less than the value can vary inside it, and otherwise measure at the centre.
+    """
+
+    def __init__(self, space: Space, rng: np.random.Generator, goal: str) -> None:
+        super().__init__(space, rng, goal)
+        self._beta = (
+            self.appetite.first_beta + self.appetite.last_beta - self.appetite.caution
+        ) / 2
+        whole = np.full(space.dimensions, 0.5)
+        self.leaves = np.array([[whole, whole, whole, whole]])
+        """Leaves × (centre, half widths, the parent's centre, its half widths) × parameters."""
+        self._finest = np.maximum(0.5 / space.counts, 1e-4)
+
+    def _choose(self) -> Floats:
+        if self.model.readings < 3:
+            return self._spread_out()
+        fit = self.model.fit().expecting(self.pending)
+        bounds = self._bounds(fit, self.leaves)
+        for _ in range(_SPLITS_PER_STEP):
+            leaf = bounds[:, 0].argmax()
+            _, doubt, variation = bounds[leaf]
+            if doubt > variation or not variation:
+                break
+            children = self._cut(self.leaves[leaf], fit.values.lengths)
+            self.leaves = np.concatenate([np.delete(self.leaves, leaf, 0), children])
+            bounds = np.concatenate([np.delete(bounds, leaf, 0), self._bounds(fit, children)])
+        point = self.space.snap(self.leaves[None, bounds[:, 0].argmax(), 0])[0]
+        if len(self.leaves) > _MAX_LEAVES:
+            self.leaves = self.leaves[np.argsort(-bounds[:, 0])[:_MAX_LEAVES]]
+        return np.asarray(point)
+
+    def _open(self, half_widths: Floats) -> Floats:
+        """Half widths, with zero along a parameter that has one value left in the cell."""
+        return np.where(half_widths > self._finest, half_widths, 0)
+
+    def _bounds(self, fit: Fit, leaves: Floats) -> Floats:
+        """For each leaf: the bound within it, the doubt at its centre, and its variation."""
+        centres = self.space.snap(leaves[:, 0])
+        mean, sd = fit.values.predict(centres)
+        parent_mean, parent_sd = fit.values.predict(self.space.snap(leaves[:, 2]))
+        variation = fit.values.variation(self._open(leaves[:, 1]))
+        from_parent = parent_mean + self._beta * parent_sd + fit.values.variation(leaves[:, 3])
+        at_centre = fit.discounted(centres, np.minimum(mean + self._beta * sd, from_parent))
+        return np.column_stack([at_centre + variation, self._beta * sd, variation])
+
+    def _cut(self, leaf: Floats, lengths: Floats) -> Floats:
+        centre, half_widths = leaf[:2]
+        axis = (self._open(half_widths) / lengths).argmax()
+        children = np.array([[centre, half_widths, centre, half_widths]] * 3)
+        children[:, 1, axis] /= 3
+        children[:, 0, axis] += np.array([-2, 0, 2]) * half_widths[axis] / 3
+        return children
