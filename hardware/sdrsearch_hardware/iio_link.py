@@ -56,12 +56,11 @@ def numbers_in(text: str) -> list[float]:
 
 
 class IioLink:
-    def __init__(self, uri: str, name: str) -> None:
+    def __init__(self, uri: str, name: str, usual_uri: str) -> None:
         # With less than a full address, libiio would search the network.
         if not re.fullmatch(r"(ip|usb|serial):[!-~]+|local:|usb:", uri):
             raise InputError(
-                f"{uri!r} is not the address of a {name}; write it like ip:192.168.2.1 or "
-                "usb:1.5.5, as `sdrsearch devices` shows it"
+                f"{uri!r} is not the address of a {name}; write it like {name.lower()}:{usual_uri}"
             )
         self.uri, self.name = uri, name
         self.adi, self.iio = import_libraries()
@@ -81,7 +80,7 @@ class IioLink:
                 f"no {name} answers at {uri} ({error.strerror}); check its cable, its address "
                 "and that no other program holds it; `sdrsearch devices` lists what is there"
             ) from None
-        self.details: dict[str, str] = dict(self._context.attrs)
+        self.details: dict[str, str] = dict(self.context.attrs)
 
     def _connect(self) -> None:
         self._context = self.iio.Context(self.uri)
@@ -148,6 +147,10 @@ class IioLink:
         """Have `restore` put this attribute back to what it is now."""
         if attribute not in self._found:
             self._found[attribute] = self.read(attribute).removesuffix(" dB")
+
+    def write_when_restored(self, attribute: Attribute, value: object) -> None:
+        """Have `restore` write this, once it has undone every later change."""
+        self._found[attribute] = str(value)
 
     def change(self, attribute: Attribute, value: object) -> bool:
         """Write it, to be put back by `restore`. False if it already had that value from us."""

@@ -65,7 +65,7 @@ class Stream:
             amplitudes = np.sqrt(signals.power[which] * front_end.passband(offsets))
             # Each tone has a phase of its own, or a comb of them would add up to pulses.
             turns = signals.center_hz[which] * from_s + np.arange(len(tone))[which] ** 2 * 0.618
-            return _tones(offsets, amplitudes * np.exp(2j * np.pi * turns), samples)
+            return sum_of_tones(offsets, amplitudes * np.exp(2j * np.pi * turns), samples)
 
         floor = front_end.floor_lines(self._baseband, size, rate_hz)
         floor *= front_end.noise_swell(samples, size)
@@ -106,7 +106,7 @@ def _fade_in(samples: int) -> NDArray[np.float32]:
     return np.asarray(np.sin(np.pi / 2 * rise), np.float32)
 
 
-def _tones(offsets: Floats, phasors: NDArray[np.complex128], samples: int) -> Samples:
+def sum_of_tones(offsets: Floats, phasors: NDArray[np.complex128], samples: int) -> Samples:
     """A sum of tones as one matrix product, which needs few exponentials."""
     row_starts = np.exp(2j * np.pi * np.outer(np.arange(0, samples, _TONE_ROW), offsets)) * phasors
     within_row = np.exp(2j * np.pi * np.outer(offsets, np.arange(_TONE_ROW)))

@@ -15,6 +15,7 @@ import pytest
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from sdrsearch_sim.emulators.phaser import EmulatedPhaser
     from sdrsearch_sim.emulators.pluto import EmulatedPluto
     from sdrsearch_sim.radio import SimulatedRadio
     from sdrsearch_sim.scene import Scene
@@ -90,3 +91,12 @@ def emulated_pluto(pyadi_iio: Any) -> Iterator[Callable[..., EmulatedPluto]]:
 
     with ExitStack() as serving:
         yield lambda *scene, **options: serving.enter_context(emulate_pluto(*scene, **options))
+
+
+@pytest.fixture
+def emulated_phaser(pyadi_iio: Any) -> Iterator[Callable[..., EmulatedPhaser]]:
+    """Serve Phasers on loopback: `adi.CN0566(emulated_phaser(scene).uri)`."""
+    from sdrsearch_sim.emulators.phaser import emulate_phaser
+
+    with ExitStack() as serving:
+        yield lambda *scene, **options: serving.enter_context(emulate_phaser(*scene, **options))

@@ -155,7 +155,7 @@ def test_a_modified_unit_has_its_own_ranges(emulated_pluto):
 @pytest.mark.parametrize("address", ["", "ip:", "192.168.2.1", "ip:pluto local"])
 def test_never_lets_libiio_search(address, monkeypatch):
     monkeypatch.setattr(iio_link, "import_libraries", lambda: pytest.fail("libiio was reached"))
-    with pytest.raises(InputError, match="write it like ip:"):
+    with pytest.raises(InputError, match="write it like pluto:ip:"):
         pluto.open_radio(address, RadioSettings())
 
 

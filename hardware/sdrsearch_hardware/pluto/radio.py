@@ -17,6 +17,7 @@ from sdrsearch_hardware.exits import closed_at_exit, uninterrupted
 from sdrsearch_hardware.iio_link import TIMEOUT_S, IioLink, import_libraries
 from sdrsearch_hardware.lock import device_lock, refuse_if_held
 from sdrsearch_hardware.pluto.controls import ADC, CALIBRATION_S, GAIN_RANGE_DB, Controls
+from sdrsearch_hardware.power import CLIP_LEVEL
 from sdrsearch_hardware.radio import (
     MAX_BLOCK_SAMPLES,
     RadioInfo,
@@ -58,7 +59,7 @@ class PlutoRadio:
 
     def _open(self, uri: str) -> None:
         try:
-            self._link = link = IioLink(uri, "Pluto")
+            self._link = link = IioLink(uri, "Pluto", "ip:192.168.2.1")
         except RadioError:
             if uri.startswith("usb:"):  # a unit that is open on USB does not answer at all
                 refuse_if_held("pluto:")
@@ -130,7 +131,15 @@ class PlutoRadio:
             self.elapsed_s += time.perf_counter() - started_s
 
     def _flush(self) -> None:
-        self._buffer, self._settled = None, False
+        self._settled = False
+        self._destroy_buffer()
+
+    def _destroy_buffer(self) -> None:
+        """Now: a traceback may keep it alive, and libiio crashes if it outlives its context."""
+        buffer, self._buffer = self._buffer, None
+        if buffer is not None:
+            handle, buffer._buffer = buffer._buffer, None
+            self._link.iio._buffer_destroy(handle)
 
     def _abandon_buffer(self) -> None:
         if self._buffer is not None:
@@ -141,10 +150,19 @@ class PlutoRadio:
         longest = min(MAX_BLOCK_SAMPLES, int(_LONGEST_BUFFER_S * self.info.sample_rate_hz))
         block = max(longest // multiple_of, 4) * multiple_of
         for first in range(0, samples, block):
-            channels = self.read_channels(min(block, samples - first))
-            yield channels[:, 0] if len(self._channels) == 1 else channels.mean(axis=1)
+            channels = self._read_channels(min(block, samples - first))
+            yield channels[:, 0] if len(self._channels) == 1 else self._combine(channels)
 
-    def read_channels(self, samples: int) -> Samples:
+    def _combine(self, channels: Samples) -> Samples:
+        """The mean of two channels, held at full scale wherever either of them clips."""
+        first, second = (np.ascontiguousarray(part).view(np.float32) for part in channels.T)
+        mean = (first + second) / 2
+        for part in (first, second):
+            if (at_limit := np.abs(part) >= CLIP_LEVEL).any():
+                mean[at_limit] = part[at_limit]
+        return mean.view(np.complex64)
+
+    def _read_channels(self, samples: int) -> Samples:
         """One contiguous block, as samples × channels."""
         counts = self._link.retrying(partial(self._read_counts, samples))
         self.gaps += 1
@@ -155,7 +173,7 @@ class PlutoRadio:
         skipped = 0 if self._settled else self._settle_samples
         size = -(-(skipped + samples) // 4) * 4  # the DMA moves whole words
         if self._buffer is None or size != self._buffer_samples:
-            self._buffer = None
+            self._destroy_buffer()
             if size > 2 * _LONGEST_BUFFER_S * rate_hz:
                 link.set_timeout(TIMEOUT_S + 3 * size / rate_hz)
             self._buffer, self._buffer_samples = link.iio.Buffer(link.device(ADC), size), size

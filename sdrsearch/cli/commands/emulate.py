@@ -57,7 +57,26 @@ def pluto(
     scene = as_scene(scene_file, "pluto")
     scene = scene.model_copy(update={"real_time": real_time or scene.real_time})
     emulator = emulate_pluto(scene, port=port, seed=seed, faults=fault or ())
-    _serve(emulator, "Pluto", "find --band 400M:528M --radio pluto:", as_json)
+    band = ":".join(f"{hz / 1e6:.10g}M" for hz in scene.band_hz)
+    _serve(emulator, "Pluto", f"find --band {band} --radio pluto:", as_json)
+
+
+@command.command()
+def phaser(
+    scene_file: SceneFile = None,
+    port: Port = IIOD_PORT,
+    seed: Seed = 0,
+    fault: Fault = None,
+    real_time: RealTime = False,
+    as_json: Json = False,
+) -> None:
+    """Serve a simulated Phaser, with its Pluto at the same address, until Ctrl-C."""
+    from sdrsearch_sim.emulators.phaser import emulate_phaser
+
+    emulator = emulate_phaser(
+        scene_file, port=port, seed=seed, faults=fault or (), real_time=real_time
+    )
+    _serve(emulator, "Phaser", "align --array phaser:", as_json)
 
 
 def _serve(

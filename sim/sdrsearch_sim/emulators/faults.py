@@ -20,7 +20,7 @@ DEFAULT_EVERY = 10
 
 
 class Faults:
-    """Each is written KIND or KIND:N, and strikes every Nth buffer (drop-write: every Nth write)."""
+    """Each is KIND or KIND:N, and strikes every Nth buffer (drop-write: every Nth write)."""
 
     def __init__(self, wanted: Iterable[str] = ()) -> None:
         self.struck: Counter[str] = Counter()
