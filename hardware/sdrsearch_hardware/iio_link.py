@@ -84,7 +84,8 @@ class IioLink:
 
     def _connect(self) -> None:
         self._context = self.iio.Context(self.uri)
-        self.set_timeout(TIMEOUT_S)
+        self._timeout_s = 0.0
+        self.set_timeout()
 
     def _disconnect(self) -> None:
         self.on_disconnect()
@@ -98,15 +99,18 @@ class IioLink:
             raise RadioError(self._failure or f"the {self.name} is closed; open it again")
         return self._context
 
-    def set_timeout(self, seconds: float) -> None:
-        self.context.set_timeout(round(1000 * seconds))
+    def set_timeout(self, seconds: float | None = None) -> None:
+        """None is the usual one."""
+        if (seconds := seconds or TIMEOUT_S) != self._timeout_s:
+            self.context.set_timeout(round(1000 * seconds))
+            self._timeout_s = seconds
 
     @contextmanager
     def allowing(self, seconds: float) -> Iterator[None]:
         """Wait longer for answers meanwhile. After a failure the connection is replaced anyway."""
         self.set_timeout(seconds)
         yield
-        self.set_timeout(TIMEOUT_S)
+        self.set_timeout()
 
     def device(self, name: str) -> Any:
         """The device with that name or label, or None."""

@@ -45,10 +45,15 @@ class Clock:
         """The scene's time. In real time it runs on while the radio is idle."""
         self._started = time.monotonic() if real_time else None
 
-    def catch_up(self) -> None:
-        """Let the time for which the radio was idle pass in the scene."""
-        if self._started is not None:
-            self.now_s = max(self.now_s, time.monotonic() - self._started)
+    def catch_up(self, slack_s: float = 0.0) -> bool:
+        """Let the time for which the radio was idle pass, if it is more than `slack_s`."""
+        if (
+            self._started is None
+            or (wall_s := time.monotonic() - self._started) <= self.now_s + slack_s
+        ):
+            return False
+        self.now_s = wall_s
+        return True
 
     def spend(self, seconds: float) -> None:
         self.elapsed_s += seconds

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import closing
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -122,6 +123,22 @@ def test_takes_no_more_samples_than_it_needs(emulated_pluto):
             list(radio.capture(samples))
         expected_s = 60_000 / 4e6 + 4 * 2e-3
         assert emulator.radio_time_s - before_s == pytest.approx(expected_s, rel=0.01)
+
+
+@pytest.mark.parametrize("faults", [[], ["overflow:30"], ["disconnect:30"]])
+def test_a_long_capture_is_contiguous_except_where_it_says(emulated_pluto, faults):
+    tone = Scene(emitters=[Emitter(center_hz=915_012_345.6, snr_db=50)], receiver={"dc_db": False})
+    with opened(emulated_pluto(tone, faults=faults), sample_rate_hz=1e6, gain_db=30) as radio:
+        radio.tune(915e6)
+        blocks = [(block.copy(), radio.gaps) for block in radio.capture(1_200_000, 640)]
+    assert sum(len(block) for block, _ in blocks) == 1_200_000
+    assert not any(len(block) % 640 for block, _ in blocks[:-1])
+    joins = list(pairwise(blocks))
+    said = [before != after for (_, before), (_, after) in joins]
+    steps = [np.angle(after[0] / before[-1]) for (before, _), (after, _) in joins]
+    jumped = np.abs(np.subtract(steps, 2 * np.pi * 0.0123456)) > 0.15
+    assert jumped.any() == any(said) == bool(faults)
+    assert np.array(said)[jumped].all() and sum(said) <= 10
 
 
 @pytest.mark.parametrize(

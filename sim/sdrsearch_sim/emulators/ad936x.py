@@ -122,7 +122,8 @@ class Ad936x:
         rate = Value("1", self._decimate, lambda: int(self._rate.text) // self._decimation)
         values = self._stream_rates() | {"sampling_frequency": rate}
         parts = [Channel(f"voltage{n}", False, values, scan_index=n) for n in range(2 * channels)]
-        debug = plain("direct_reg_access")
+        register = Value("", self.buffers.write_register, self.buffers.read_register)
+        debug = {"direct_reg_access": register}
         return IioDevice("cf-ad9361-lpc", parts, debug=debug, buffers=self.buffers)
 
     def _dac(self, channels: int) -> IioDevice:

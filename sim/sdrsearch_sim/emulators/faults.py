@@ -7,7 +7,7 @@ from sdrsearch.errors import InputError
 
 KINDS = {
     "timeout": "a buffer is answered with a timeout",
-    "overflow": "samples are lost before a buffer, which nothing reports",
+    "overflow": "samples are lost before a buffer, and the status register says so",
     "error": "a buffer is answered with an I/O error",
     "short-read": "a buffer ends half way",
     "dead": "a buffer holds one value, as when the PLL is unlocked",

@@ -87,7 +87,7 @@ class _PhaserPluto(Ad936x):
             offset = ((lo_hz or math.inf) - source_hz - tuning.center_hz) / tuning.sample_rate_hz
             if abs(offset) < 0.5:
                 offsets = np.array([offset, -offset])
-                # The sum of two channels has twice one's noise, and a unit beam 1/√8 of each element.
+                # Two channels have twice one's noise, and a unit beam takes 1/√8 of each element.
                 power = front_end.power_for(0) * 2 / 8 * front_end.passband(offsets)[0]
                 levels = np.sqrt(power * 10 ** ((gains_db - front_end.receiver.gain_db) / 10))
                 heard = (self.array.element_signals(now_s)[::-1] * element_gains).reshape(2, 4)

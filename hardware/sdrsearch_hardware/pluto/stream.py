@@ -1,0 +1,179 @@
+"""A Pluto's samples."""
+
+import errno
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdrsearch_hardware.iio_link import TIMEOUT_S, IioLink
+from sdrsearch_hardware.pluto.controls import ADC
+from sdrsearch_hardware.power import CLIP_LEVEL
+from sdrsearch_hardware.radio import MAX_BLOCK_SAMPLES, Samples
+
+DEFAULT_KERNEL_BUFFERS = 4
+_FULL_SCALE = 2048
+_SETTLE_SAMPLES, _SETTLE_S = 1024, 200e-6
+_MOST_SAMPLES_AT_ONCE = 3 * 2**20  # older firmware allows a buffer 16 MiB
+_LONGEST_AT_ONCE_S = 1.0
+_LONGEST_QUEUED_S = 0.25
+_LEAST_QUEUED_BUFFERS = 64  # so that the few still queued at the end waste little
+_DEAD_SAMPLES = 64  # even at the least gain, the noise changes a value within so many
+_STATUS_REGISTER, _OVERFLOW_BIT = 0x80000088, 4
+
+Counts = NDArray[np.int16]
+
+
+class Stream:
+    """A buffer is opened only after the last change of a setting, so it holds no older sample.
+
+    A capture is one buffer of its own length, with none queued behind it to be thrown away. Only
+    one that is too long for that goes through the kernel's queue, which keeps it contiguous.
+    """
+
+    def __init__(self, link: IioLink, channels: Sequence[int]) -> None:
+        self._link, self._channels = link, channels
+        self.sample_rate_hz = 1.0
+        self.elapsed_s = 0.0
+        self.gaps = 0
+        self._buffer: Any = None
+        self._size = 0
+        self._queued = False
+        self._kernel_buffers: int | None = None
+        self._settled = False
+        self._doubtful_buffers = 0
+
+    @contextmanager
+    def charged(self) -> Iterator[None]:
+        """Count the time that this takes as radio time."""
+        started_s = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.elapsed_s += time.perf_counter() - started_s
+
+    def flush(self) -> None:
+        self._settled = False
+        self._destroy_buffer()
+
+    def abandon(self) -> None:
+        """Before the connection is dropped."""
+        if self._buffer is not None:
+            self._buffer.cancel()  # or closing it would wait for the dead link
+        self._kernel_buffers = None
+        self.flush()
+
+    def _destroy_buffer(self) -> None:
+        """Now: a traceback may keep it alive, and libiio crashes if it outlives its context."""
+        buffer, self._buffer = self._buffer, None
+        if buffer is not None:
+            handle, buffer._buffer = buffer._buffer, None
+            self._link.iio._buffer_destroy(handle)
+            if self._queued:
+                self.elapsed_s += DEFAULT_KERNEL_BUFFERS * self._size / self.sample_rate_hz
+
+    def capture(self, samples: int, multiple_of: int) -> Iterator[Samples]:
+        rate_hz = self.sample_rate_hz
+        block = max(MAX_BLOCK_SAMPLES // multiple_of, 4) * multiple_of
+        if self._queued:  # an abandoned capture left it running
+            self._destroy_buffer()
+        if samples <= min(
+            _MOST_SAMPLES_AT_ONCE / len(self._channels), _LONGEST_AT_ONCE_S * rate_hz
+        ):
+            counts = self._link.retrying(partial(self._read_once, samples))
+            self.gaps += 1
+            for first in range(0, samples, block):
+                yield _as_samples(counts[first : first + block])
+            return
+        wanted = min(block, _LONGEST_QUEUED_S * rate_hz, samples / _LEAST_QUEUED_BUFFERS)
+        unit = math.lcm(multiple_of, 4)
+        size = max(int(wanted) // unit, math.ceil(8 * multiple_of / unit)) * unit
+        while samples:
+            counts = self._link.retrying(partial(self._read_queued, size))
+            counts = counts[len(counts) % multiple_of :][:samples]
+            samples -= len(counts)
+            if len(counts):
+                yield _as_samples(counts)
+        self._destroy_buffer()
+
+    def _unsettled_samples(self) -> int:
+        return (
+            0 if self._settled else max(_SETTLE_SAMPLES, math.ceil(_SETTLE_S * self.sample_rate_hz))
+        )
+
+    def _read_once(self, samples: int) -> Counts:
+        size = math.ceil((self._unsettled_samples() + samples) / 4) * 4  # whole DMA words
+        if self._buffer is None or size != self._size:
+            self._open(size, queued=False)
+        return self._refill()[:samples]
+
+    def _read_queued(self, size: int) -> Counts:
+        adc = self._link.device(ADC)
+        if self._buffer is None or not self._queued:
+            self._open(size, queued=True)
+            adc.reg_write(_STATUS_REGISTER, _OVERFLOW_BIT)
+            self._doubtful_buffers = 1
+        counts = self._refill()
+        if adc.reg_read(_STATUS_REGISTER) & _OVERFLOW_BIT:
+            adc.reg_write(_STATUS_REGISTER, _OVERFLOW_BIT)
+            # The loss lies somewhere among the buffers that are queued by now.
+            self._doubtful_buffers = 1 + DEFAULT_KERNEL_BUFFERS
+        if self._doubtful_buffers:
+            self._doubtful_buffers -= 1
+            self.gaps += 1
+        return counts
+
+    def _open(self, size: int, *, queued: bool) -> None:
+        link, count = self._link, DEFAULT_KERNEL_BUFFERS if queued else 1
+        with self.charged():
+            self._destroy_buffer()
+            if count != self._kernel_buffers:
+                link.device(ADC).set_kernel_buffers_count(count)
+                for channel in link.device(ADC).channels:
+                    channel.enabled = channel.index // 2 in self._channels
+                self._kernel_buffers = count
+            # The Pluto itself waits for half of the timeout.
+            seconds = size / self.sample_rate_hz
+            link.set_timeout(TIMEOUT_S + 2 * seconds if seconds > _LONGEST_QUEUED_S else None)
+            self._buffer = link.iio.Buffer(link.device(ADC), size)
+            self._size, self._queued = size, queued
+
+    def _refill(self) -> Counts:
+        """The settled part of the next buffer, as samples × (I, Q of each channel)."""
+        self.elapsed_s += self._size / self.sample_rate_hz
+        # pyadi-iio's rx() converts sample by sample to complex128, which is many times slower.
+        self._buffer.refill()
+        values = np.frombuffer(self._buffer.read(), "<i2")
+        if len(values) != 2 * len(self._channels) * self._size:
+            raise OSError(errno.EIO, "a buffer came short")
+        counts = values.reshape(self._size, -1)
+        if _is_dead(counts):
+            raise OSError(errno.EIO, "its samples are constant, as when its PLL is unlocked")
+        unsettled, self._settled = self._unsettled_samples(), True
+        return counts[unsettled:]
+
+
+def _is_dead(counts: Counts) -> bool:
+    """A converter that is held at its limits is constant too, but that is clipping."""
+    last = counts[-_DEAD_SAMPLES:]
+    if len(last) < _DEAD_SAMPLES or (last != last[0]).any():
+        return False
+    at_limit = np.abs(last[0]).max() >= _FULL_SCALE - 1
+    return bool(not at_limit and (counts[len(counts) // 2 :] == last[0]).all())
+
+
+def _as_samples(counts: Counts) -> Samples:
+    """Two channels give their mean, held at full scale wherever either of them clips."""
+    parts = np.multiply(counts, np.float32(1 / _FULL_SCALE), dtype=np.float32)
+    if parts.shape[1] == 2:
+        return parts.view(np.complex64)[:, 0]
+    first, second = (half.copy().view(np.float32) for half in parts.view(np.complex64).T)
+    mean = (first + second) / 2
+    for half in (first, second):
+        np.copyto(mean, half, where=np.abs(half) >= CLIP_LEVEL)
+    return np.asarray(mean).view(np.complex64)
