@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 
 from sdrsearch.errors import InputError, RadioError
 from sdrsearch.units import format_hz
+from sdrsearch_hardware.exits import closed_at_exit, uninterrupted
 from sdrsearch_hardware.lock import device_lock
 from sdrsearch_hardware.radio import RadioInfo, RadioSettings, Samples
 from sdrsearch_hardware.soapy import binding, discovery
@@ -29,12 +30,14 @@ class SoapyRadio:
             stack.callback(device.close)
             with binding.failing_as(f"cannot set up {identity}"):
                 self._controls = controls = Controls(device, model, settings.channel)
-                controls.restore_on_exit(stack)
+                self._restoring = stack.enter_context(ExitStack())
+                controls.restore_on_exit(self._restoring)
                 with binding.logged_errors() as errors:
                     controls.apply(settings)
             if errors:
                 raise RadioError(f"cannot set up {identity}: {errors[0]}; {model.remedy}")
             self._stream = Stream(device, model, settings.channel, controls.sample_rate_hz)
+            stack.enter_context(closed_at_exit(self.close))
             self._exits = stack.pop_all()
         self._closed = False
         self._lo_offset_hz, self._clock_ratio = settings.lo_offset_hz, 1 + settings.ppm * 1e-6
@@ -100,8 +103,12 @@ class SoapyRadio:
 
     def close(self) -> None:
         self._closed = True
-        with self._exits, suppress(RuntimeError), binding.logged_errors():  # it may be unplugged
-            self._stream.close()
+        # It may be unplugged by now.
+        with self._exits, uninterrupted(), suppress(RuntimeError), binding.logged_errors():
+            try:
+                self._stream.close()
+            finally:
+                self._restoring.close()
 
 
 def open_radio(address: str, settings: RadioSettings) -> SoapyRadio:

@@ -1,0 +1,120 @@
+"""The CSV of rtl_power, soapy_power and hackrf_sweep.
+
+A row is `date, time, hz_low, hz_high, hz_step, samples, dB, dB, ...`.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdrsearch.errors import InputError
+from sdrsearch.files import Row, read_rows
+
+Floats = NDArray[np.float64]
+
+_LAYOUT = "date, time, hz_low, hz_high, hz_step, samples, dB, ..."
+_NO_VALUE = re.compile(r"|n/?a|[+-]?(nan(\(ind\))?|1\.#\w+)", re.IGNORECASE)
+_MAX_DB = 400
+_MAX_CROPPED_EXTRA = 2  # rtl_power -c rounds its edges inwards and its values outwards
+
+
+@dataclass(frozen=True)
+class SweepCells:
+    """Cells in order of frequency. They overlap where the file's tunings do."""
+
+    low_hz: Floats
+    high_hz: Floats
+    power: Floats
+    """Linear and above zero, in the file's own unit: the mean over the file's sweeps."""
+
+
+class _CutShort(InputError):
+    pass
+
+
+def format_row(
+    time: datetime, low_hz: float, step_hz: float, samples: int, levels_db: Floats
+) -> str:
+    """A row as rtl_power writes it, with the last value twice."""
+    values = levels_db.tolist()
+    high_hz = low_hz + len(values) * step_hz
+    head = f"{time:%Y-%m-%d, %H:%M:%S}, {low_hz:.0f}, {high_hz:.0f}, {step_hz:.2f}, {samples}"
+    return head + ", %.2f" * (len(values) + 1) % (*values, values[-1]) + "\n"
+
+
+def read_sweeps(path: str | Path) -> SweepCells:
+    """Cells with no finite value are left out, and so is a last row that was cut short."""
+    totals: dict[tuple[float, float, int], Floats] = {}
+    cut_short: InputError | None = None
+    for row in read_rows(Path(path)):
+        if _is_heading(row):
+            continue
+        if cut_short:
+            raise cut_short
+        try:
+            low_hz, high_hz, levels_db = _parse(row, f"{path}, line {row.line}")
+        except _CutShort as error:
+            cut_short = error
+            continue
+        known = np.abs(levels_db) < _MAX_DB
+        if (key := (low_hz, high_hz, len(known))) not in totals:
+            totals[key] = np.zeros((2, len(known)))
+        totals[key][0] += 10 ** (np.where(known, levels_db, -np.inf) / 10)
+        totals[key][1] += known
+    if not any(total[1].any() for total in totals.values()):
+        raise cut_short or InputError(f"{path} has no measured rows like `{_LAYOUT}`")
+    edges_hz = [np.linspace(low_hz, high_hz, cells + 1) for low_hz, high_hz, cells in totals]
+    lows_hz = np.concatenate([edges[:-1] for edges in edges_hz])
+    highs_hz = np.concatenate([edges[1:] for edges in edges_hz])
+    power, sweeps = np.concatenate(list(totals.values()), axis=1)
+    order = np.argsort(lows_hz, kind="stable")
+    order = order[sweeps[order] > 0]
+    return SweepCells(lows_hz[order], highs_hz[order], power[order] / sweeps[order])
+
+
+def _is_heading(row: Row) -> bool:
+    """A title, a header or a footer has no numbers where the frequencies go, and no date."""
+    has_numbers = any(re.match(r"-?\d", cell) for cell in row.cells[2:5])
+    return not has_numbers and not (len(row.cells) > 6 and row.cells[0][:1].isdigit())
+
+
+def _parse(row: Row, where: str) -> tuple[float, float, Floats]:
+    if len(row.cells) < 7:
+        raise _CutShort(f"{where}: expected `{_LAYOUT}`")
+    low_hz, high_hz, step_hz = _numbers(row.cells[2:5], where).tolist()
+    if not (-1e13 < low_hz < high_hz < 1e13 and 1e-3 < step_hz < math.inf):
+        raise InputError(f"{where}: {', '.join(row.cells[2:5])} are not hz_low, hz_high, hz_step")
+    levels_db = _numbers(row.cells[6:], where)
+    cells = (high_hz - low_hz) / step_hz
+    slack = 0.5 + (cells * 0.005 + 1) / step_hz  # the step has two decimals and the edges none
+    last_two = row.cells[6:][-2:]
+    if len(levels_db) > max(1, cells + 0.5) and last_two[0] == last_two[1]:
+        levels_db = levels_db[:-1]
+    extra = len(levels_db) - cells
+    if not -slack <= extra <= _MAX_CROPPED_EXTRA + slack:
+        raise (_CutShort if extra < 0 else InputError)(
+            f"{where} has {len(levels_db)} values, but its frequencies call for {cells:.0f}; "
+            "remove the line, or use the file as the sweep wrote it"
+        )
+    margin_hz = extra * step_hz / 2 if extra > slack else 0
+    return low_hz - margin_hz, high_hz + margin_hz, levels_db
+
+
+def _numbers(cells: list[str], where: str) -> Floats:
+    try:
+        return np.array(cells, np.float64)
+    except ValueError:
+        return np.array([_number(cell, where) for cell in cells])
+
+
+def _number(cell: str, where: str) -> float:
+    try:
+        return math.nan if _NO_VALUE.fullmatch(cell) else float(cell.replace("−", "-"))
+    except ValueError:
+        kind = _CutShort if cell == "-" else InputError
+        raise kind(f"{where}: {cell!r:.40} is not a number; expected `{_LAYOUT}`") from None
