@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from sdrsearch.tuning.policy import Policy
-from sdrsearch.tuning.readings import Belief
+from sdrsearch.tuning.readings import DOUBT_PENALTY, Belief
 from sdrsearch.tuning.space import Floats, Space
 
 MAX_ARMS = 100_000
@@ -216,7 +216,8 @@ class ArmEstimator:
         between = max(means.var() * (1 + 4 / len(read)) - error.mean(), error.mean() / 2)
         trust = between / (between + error)
         shrunk = means.mean() + trust * (means - means.mean())
-        best = (shrunk + tally.worth[read] - means).argmax()
+        failing = means - tally.worth[read]
+        best = (shrunk - failing - DOUBT_PENALTY * np.sqrt(trust * error)).argmax()
         # The interval also spans the plain one, in case the arms have nothing in common.
         margin = stdtrit(tally.repeats, 0.975) * math.sqrt(error[best]) if tally.repeats else np.inf
         low, high = sorted((shrunk[best], means[best]))

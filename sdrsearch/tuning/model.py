@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from sdrsearch.tuning.gp import Data, Posterior, Prior
-from sdrsearch.tuning.readings import Belief, Sites
+from sdrsearch.tuning.readings import DOUBT_PENALTY, Belief, Sites
 from sdrsearch.tuning.space import Floats, Space
 
 Score = Callable[[Floats], Floats]
@@ -158,7 +158,7 @@ class Model:
 
         def score(points: Floats) -> Floats:
             mean, sd = posterior.predict(points)
-            return fit.discounted(points, mean - 0.3 * sd)
+            return fit.discounted(points, mean - DOUBT_PENALTY * sd)
 
         if self.failures:
             points = self.space.snap(surface.sites.points)

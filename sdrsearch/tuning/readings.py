@@ -11,6 +11,8 @@ from sdrsearch.tuning.space import Floats
 
 MAX_SITES = 320
 MAX_VALUE = 1e100
+DOUBT_PENALTY = 0.75
+"""A recommendation is ranked by its estimate less this many standard deviations."""
 
 
 def as_value(answer: Any) -> float:

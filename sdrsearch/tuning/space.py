@@ -36,6 +36,8 @@ class Range:
     def __post_init__(self) -> None:
         if not all(map(is_number, (self.low, self.high, self.step or 0))):
             raise InputError("a range takes finite numbers; write a set of choices as a list")
+        if not isinstance(self.log, bool):
+            raise InputError(f"log is {self.log!r}; write true or false")
         if self.low >= self.high:
             raise InputError(f"{self.low} is not below {self.high}; put the low end first")
         if self.log and self.low <= 0:
@@ -142,14 +144,15 @@ def _parameter(spec: Any) -> Range | Choices:
             return Range(low, high)
         case tuple([low, high, "log"]):
             return Range(low, high, log=True)
-        case {"low": low, "high": high, **rest} if rest.keys() <= {"log", "step"}:
-            return Range(low, high, **rest)
+        case dict() if {"low", "high"} <= spec.keys() <= {"low", "high", "log", "step"}:
+            return Range(**spec)
         case list() | range():
             return Choices(spec)
         case np.ndarray() if spec.ndim == 1:
             return Choices(spec.tolist())
     raise InputError(
-        f'cannot read {spec!r:.80}; write (low, high), (low, high, "log") or a list of choices'
+        f"cannot read {spec!r:.80}; give a list of choices or a range: (low, high) in Python, "
+        "{low = 0.0, high = 9.0} in a file, with log and step if wanted"
     )
 
 

@@ -1,0 +1,81 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sdrsearch import InputError
+from sdrsearch.tuning.table import table_problem
+from sdrsearch.tuning.trial import run_trial
+
+CLEAN = "gain,mode,rate\n1.5,a,2\n1.5,a,4\n2.5,a,5.5\n2.5,b,\n"
+
+
+def read(text, parameters=("gain", "mode"), value="rate", name="t.csv", **options):
+    Path(name).write_text(text)
+    return table_problem(name, parameters, value, **options)
+
+
+def means(problem):
+    return {tuple(params.values()): problem.mean(params) for params in problem.only}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "Trial of 2 May\n\n" + CLEAN.replace("\n", "\r\n\r\n"),
+        CLEAN.replace(",", ";").replace(".", ",").replace("gain", " GAIN"),
+        CLEAN.replace("2.5,a", "gain,mode,rate\n2.50,a"),
+        CLEAN.replace("b,", "b,NaN"),
+    ],
+)
+def test_a_table_as_people_save_it(text):
+    assert means(read(text, missing=0)) == {(1.5, "a"): 3, (2.5, "a"): 5.5, (2.5, "b"): 0}
+
+
+def test_a_measurement_is_one_of_the_settings_rows():
+    problem, rng = read(CLEAN), np.random.default_rng(0)
+    assert {problem.measure({"gain": 1.5, "mode": "a"}, rng) for _ in range(30)} == {2, 4}
+    assert np.isnan(problem.measure({"gain": 2.5, "mode": "b"}, rng))
+    assert (problem.optimum, read(CLEAN, minimize=True).optimum) == (5.5, 3)
+
+
+def test_ranges_and_choices_select_rows_and_weights_sum_columns():
+    problem = read(CLEAN, {"gain": (1.0, 2.0), "mode": ["a"]}, {"rate": 2, "gain": -1})
+    assert means(problem) == {(1.5, "a"): 4.5}
+
+
+def test_json_records_with_nested_keys_and_scattered_settings():
+    records = [{"tx": {"gain": n / 10}, "rx": {"snr": str(n)}} for n in range(200)]
+    records[-1].pop("rx")
+    problem = read(json.dumps(records), ["tx.gain"], "rx.snr", "t.json", missing=-1)
+    assert means(problem) == {(2.5,): 24.5, (7.5,): 74.5, (12.5,): 124.5, (17.5,): 170.5}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "no column gain"),
+        (CLEAN.replace("rate", "rates"), "did you mean rates"),
+        (CLEAN.replace("5.5", "5.5 Mb/s"), "line 4: rate is '5.5 Mb/s'"),
+        (CLEAN.replace("5.5", "5,5"), "line 4 has 4 cells"),
+        ("gain,mode,rate,rate\n1,a,2,3", "two columns"),
+        ("gain,mode,rate\n1,a,\n", "no row has a value"),
+    ],
+)
+def test_a_bad_table_is_explained(text, words):
+    with pytest.raises(InputError, match=words):
+        read(text)
+
+
+def test_the_real_tables(shared):
+    folder = shared / "data/tuning"
+    columns = ["img_resolution", "airtime_ratio", "gpu_power"]
+    lte = table_problem(folder / "ai_edge_dataset.csv", columns, "av_end2end_delay", minimize=True)
+    assert (len(lte.only), round(lte.optimum, 2)) == (1000, 0.21)
+    assert run_trial(lte, budget=50).simple_regret < 0.03
+    (packets,) = folder.glob("sfxlib*.json")
+    sigfox = table_problem(packets, ["tx.gain", "tx.frequency"], "rx.snr", missing=0)
+    assert len(sigfox.only) == 100
+    assert run_trial(sigfox, budget=60).simple_regret < 1.4  # the mean setting's is 1.45
