@@ -83,7 +83,7 @@ class Grouped(Belief):
         return [int(self._table[START, 0])]
 
     def probability(self) -> float:
-        return self._table.item(EACH, 0)
+        return float(self._table[EACH, 0])
 
     def by_position(self) -> Table:
         return groups.by_position(self._table)

@@ -1,6 +1,5 @@
 """Checks of the settings that the searches share."""
 
-import math
 from numbers import Integral, Real
 
 import numpy as np
@@ -14,7 +13,7 @@ MIN_ERROR = 1e-12
 def whole_number(name: str, value: object, least: int, most: int) -> int:
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, Real) and whole and least <= float(value) <= most:
-        return math.floor(value)
+        return int(value) if isinstance(value, Integral) else int(float(value))
     raise InputError(f"{name} is {value!r}; it must be a whole number from {least} to {most:,}")
 
 

@@ -21,7 +21,7 @@ class ConstantSpeed:
 
     def speeds(self, bins: int) -> NDArray[np.float64]:
         most = int(self.max_speed / self.step + 1e-9)
-        speeds = np.arange(-most, most + 1) * float(self.step)
+        speeds = np.arange(-most, most + 1, dtype=np.float64) * self.step
         # Speeds that differ by a whole turn of the ring are the same motion.
         return speeds[(speeds > -bins / 2) & (speeds <= bins / 2)]
 

@@ -24,6 +24,7 @@ from sdrsearch.errors import InputError
 
 _EJS_SHORTLIST = 256
 _EJS_GROUPS = 32
+_LEAN = 0.15  # from 0.1 to 0.2 does about equally well, for Gaussian and binary noise alike
 
 
 @dataclass(frozen=True)
@@ -102,10 +103,17 @@ class MaxMi(Policy):
 
 
 class SortPmPlus(MaxMi):
-    """The candidate with the most information per unit cost."""
+    """The candidate with the most information per unit cost, leaning to the noisier sets.
+
+    What a large set tells of many bins at once concentrates the posterior, so that later sets
+    can be small and quiet. Information alone gives no credit for that. Where noise does not
+    depend on size, the lean has no effect.
+    """
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
+        at_half_mass = self._rates[:, [self._rates.shape[1] // 2]]
+        self._rates = self._rates / at_half_mass**_LEAN
         if problem.cost is not None:
             costs = [
                 number_between(f"cost({size})", problem.cost(size), 1e-100, 1e100)

@@ -29,13 +29,13 @@ class Query(ABC):
         """The bins, ascending."""
         starts, stops = self.ranges.T
         lengths = stops - starts
-        return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(self.size)
+        return np.asarray(np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(self.size))
 
     def __len__(self) -> int:
         return self.size
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self.bins.tolist())
+        return map(int, self.bins)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self.bins, dtype=dtype)

@@ -57,7 +57,8 @@ class AllSets(Belief):
 
     def posterior(self) -> Vector:
         weights = self._probabilities()
-        return np.sum([np.bincount(row, weights, self._bins) for row in self._sets], axis=0)
+        by_place = [np.bincount(row, weights, self._bins) for row in self._sets]
+        return np.asarray(np.sum(by_place, axis=0))
 
     def steering(self) -> Vector:
         marginals = self.posterior()
