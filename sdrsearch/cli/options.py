@@ -14,3 +14,11 @@ Out = Annotated[
 NoSave = Annotated[bool, Option("--no-save", help="Do not store the run.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw the run as PNG, SVG or PDF.")]
 MaxTime = Annotated[str | None, Option(metavar="T", help="Stop after this much radio time.")]
+Band = Annotated[str | None, Option(metavar="LOW:HIGH", help="Where to search, like 400M:528M.")]
+Bin = Annotated[str | None, Option(metavar="HZ", help="The width of a bin, like 25k.")]
+MinSnr = Annotated[float, Option(metavar="DB", help="The weakest SNR in one bin that matters.")]
+Width = Annotated[str | None, Option(metavar="HZ", help="A free channel's width; default one bin.")]
+Ignore = Annotated[
+    list[str] | None,
+    Option(metavar="RANGES", help="Leave these out, like 433M:434M,446M:446.2M."),
+]

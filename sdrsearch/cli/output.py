@@ -58,7 +58,7 @@ def progress_line(describe: Callable[[object], str | None]) -> Iterator["list[Li
 
     def show(event: object) -> None:
         nonlocal drawn_s
-        if time.monotonic() - drawn_s >= _REDRAW_S and (text := describe(event)):
+        if (text := describe(event)) and time.monotonic() - drawn_s >= _REDRAW_S:
             live.update(Text(text, no_wrap=True, overflow="ellipsis"), refresh=True)
             drawn_s = time.monotonic()
 

@@ -23,8 +23,8 @@ Record = dict[str, Any]
 
 
 @cache
-def _event_name(kind: type) -> str:
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower()
+def _event_name(class_name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", class_name).lower()
 
 
 def _stored_fields(value: Any) -> Record:
@@ -69,7 +69,7 @@ class JournalWriter:
                 self._file.seek(0, 2)
 
     def __call__(self, event: object) -> None:
-        record = {"event": _event_name(type(event)), **_stored_fields(event)}
+        record = {"event": _event_name(type(event).__name__), **_stored_fields(event)}
         line = (_ENCODER.encode(record) + "\n").encode()
         with writing(self.path):
             while line:

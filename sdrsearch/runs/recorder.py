@@ -79,6 +79,12 @@ def choose_seed(seed: int | None) -> int:
     return secrets.randbits(32) if seed is None else seed
 
 
+def check_free(out: str | Path | None) -> None:
+    """Refuse a folder that holds a run, before a radio is opened for nothing."""
+    if out is not None and (Path(out) / JOURNAL_NAME).exists():
+        raise InputError(f"--out {out} already holds a run, which is kept; choose another folder")
+
+
 @contextmanager
 def recording(
     kind: str,

@@ -1,0 +1,109 @@
+"""A whole recording to the energies of its slots, a stretch at a time."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+
+from sdrsearch.errors import InputError
+from sdrsearch.spectrum.layout import Stretch
+from sdrsearch.units import format_hz
+from sdrsearch_hardware.grid import Grid, SlotMeter
+from sdrsearch_hardware.recordings import Recording
+
+_DEFAULT_BINS = 256
+_LEAST_STEPS = 128
+_MOST_STRETCHES = 64
+_MOST_ENERGIES = 2**22
+_LEAST_HOPS = 4
+_MOST_CLIPPED = 1e-3
+
+
+def recording_grid(
+    recording: Recording,
+    band_hz: tuple[float, float] | None,
+    bin_hz: float | None,
+    span_hz: float | None = None,
+) -> Grid:
+    """`span_hz` is how much is heard at once, if not all of it."""
+    rate_hz = recording.sample_rate_hz
+    centers_hz = [segment.center_hz or 0.0 for segment in recording.segments]
+    low_hz, high_hz = min(centers_hz) - rate_hz / 2, max(centers_hz) + rate_hz / 2
+    if band_hz and (band_hz[0] < low_hz - 1 or band_hz[1] > high_hz + 1):
+        unknown = "" if any(centers_hz) else ", as offsets since its centre is unknown (--center)"
+        raise InputError(
+            f"--band {format_hz(band_hz[0])} to {format_hz(band_hz[1])} reaches outside "
+            f"{recording.path}, which holds {format_hz(low_hz)} to {format_hz(high_hz)}{unknown}"
+        )
+    band_hz = band_hz or (low_hz, high_hz)
+    if bin_hz is None:
+        bin_hz = min(rate_hz / _DEFAULT_BINS, band_hz[1] - band_hz[0])
+    return Grid.covering(band_hz, bin_hz, min(rate_hz / _LEAST_STEPS, (span_hz or rate_hz) / 32))
+
+
+def scan(recording: Recording, grid: Grid, max_time_s: float = math.inf) -> Iterator[Stretch]:
+    meter = SlotMeter(recording.sample_rate_hz, grid.step_hz)
+    hop = meter.welch.hop
+    if max(segment.samples for segment in recording.segments) < _LEAST_HOPS * hop:
+        raise InputError(
+            f"{recording.path} is too short: bins of {format_hz(grid.step_hz)} need "
+            f"{_LEAST_HOPS * hop:,} samples at one tuning; raise --bin or record for longer"
+        )
+    return _scan(recording, grid, meter, max_time_s)
+
+
+def _scan(
+    recording: Recording, grid: Grid, meter: SlotMeter, max_time_s: float
+) -> Iterator[Stretch]:
+    rate_hz, hop = recording.sample_rate_hz, meter.welch.hop
+    last = min(recording.samples, max_time_s * rate_hz)
+    pieces: dict[float, list[range]] = {}
+    for segment in recording.segments:
+        stop = int(min(segment.start + segment.samples, last))
+        pieces.setdefault(segment.center_hz or 0.0, []).append(range(segment.start, stop))
+    read, alive = 0, False
+    for center_hz, spans in pieces.items():
+        dc_slot, half = grid.slot_at(center_hz), rate_hz / grid.step_hz - 1 + 1e-6
+        first, stop = math.ceil((dc_slot - half) / 2) * 2, math.floor((dc_slot + half) / 2) * 2 + 1
+        offsets = np.arange(first, stop) - dc_slot
+        count = min(_MOST_STRETCHES, max(_MOST_ENERGIES // (len(offsets) * len(pieces)), 4))
+        for stretch in _stretches(spans, count, hop):
+            blocks = (recording.blocks(part.start, len(part), hop) for part, _ in stretch)
+            spectrum = meter.welch.spectrum(chain.from_iterable(blocks))
+            samples = sum(new for _, new in stretch)
+            read += samples
+            if not spectrum.frames:
+                continue
+            energies = meter.energies(spectrum, offsets)
+            # Digital silence is a gap in the recording, not a quiet band.
+            if (
+                np.delete(spectrum.power, hop + np.arange(-1, 2)).sum()
+                > 1e-12 * spectrum.power.sum()
+            ):
+                alive = True
+                clipped = recording.clips and spectrum.clipped > _MOST_CLIPPED
+                looks = meter.looks(spectrum)
+                yield Stretch(
+                    dc_slot, first, energies, looks, samples / rate_hz, clipped, read / rate_hz
+                )
+    if not alive and last == recording.samples:
+        raise InputError(f"{recording.path} holds only constant samples; the radio heard nothing")
+
+
+def _stretches(spans: list[range], count: int, hop: int) -> Iterator[list[tuple[range, int]]]:
+    """About `count` stretches, each a list of (samples to read, how many of them are new)."""
+    length = max(math.ceil(sum(map(len, spans)) / count / hop), _LEAST_HOPS) * hop
+    stretch: list[tuple[range, int]] = []
+    filled = 0
+    for span in spans:
+        for start in range(0, len(span), length):
+            new = len(span[start : start + length])
+            # One hop more, so that no frame is lost between stretches.
+            stretch.append((span[start : start + length + hop], new))
+            filled += new
+            if filled >= length:
+                yield stretch
+                stretch, filled = [], 0
+    if stretch:
+        yield stretch

@@ -1,0 +1,75 @@
+"""Find emitters or free channels, on a radio or in a recording."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sdrsearch.engine.loop import Listener
+from sdrsearch.errors import InputError
+from sdrsearch.files import validate
+from sdrsearch.jobs.find.live import LiveFind, with_recording
+from sdrsearch.jobs.find.options import FindOptions
+from sdrsearch.jobs.find.result import FindResult
+from sdrsearch.jobs.find.tally import replay
+from sdrsearch.jobs.radios import is_live, opened
+from sdrsearch.runs.recorder import check_free, choose_seed, recording
+from sdrsearch_hardware.radio import Radio
+from sdrsearch_hardware.receiver import live_grid
+
+__all__ = ["FindResult", "find", "replay"]
+
+
+def find(
+    radio: str | Path | Radio = "sim",
+    *,
+    seed: int | None = None,
+    out: str | Path | None = None,
+    save: bool = True,
+    listeners: Iterable[Listener] = (),
+    **options: Any,
+) -> FindResult:
+    """Run `sdrsearch find`. Its flags are the keywords, with `_` for `-`.
+
+    `radio` may also be an open Radio, which is left open. Frequencies and times are numbers or
+    text like "433.92M". Each of `listeners` is called with every event of the run.
+    """
+    is_open = not isinstance(radio, str | os.PathLike)
+    given = {name: value for name, value in options.items() if value is not None}
+    given |= {"seed": choose_seed(seed), "radio": getattr(radio, "info").name if is_open else radio}  # noqa: B009
+    checked = validate(FindOptions, given, "find")
+    check_free(out)
+    if checked.record and not save:
+        raise InputError("--record writes into the run's folder; leave out --no-save")
+    with ExitStack() as stack:
+        if isinstance(radio, str | os.PathLike) and not is_live(checked):
+            from sdrsearch.jobs.find.from_file import prepare  # the readers are slow to load
+
+            job = prepare(checked)
+        else:
+            _refuse_recording_options(checked)
+            if isinstance(radio, str | os.PathLike):
+                radio = stack.enter_context(opened(checked.radio_options(), checked.seed))
+            notes = ["This searched a built-in simulated scene; --radio picks a real source."]
+            grid = live_grid(radio.info, checked.band, checked.bin)
+            job = LiveFind(radio, grid, checked, notes=notes * (checked.radio == "sim"))
+        settings = checked.model_dump()
+        with recording("find", settings, out=out, save=save, listeners=listeners) as run:
+            result = replace(job.run(run.emit), run=run.folder and str(run.folder))
+            result = replace(result, wall_time_s=run.wall_time_s)
+            if checked.record and run.folder and result.status == "found":
+                assert not isinstance(radio, str | os.PathLike)
+                result = with_recording(result, radio, run.folder, checked.record)
+            run.finish(result)
+    return result
+
+
+def _refuse_recording_options(options: FindOptions) -> None:
+    for name in ("format", "center", "swap_iq", "as_live"):
+        if getattr(options, name):
+            raise InputError(
+                f"--{name.replace('_', '-')} is for recordings, and --radio {options.radio} is "
+                "not a file; with a radio, --band says where to search"
+            )

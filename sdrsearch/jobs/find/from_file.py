@@ -1,0 +1,93 @@
+"""`find` on a recording."""
+
+import math
+
+import numpy as np
+
+from sdrsearch.engine.loop import Listener
+from sdrsearch.errors import InputError
+from sdrsearch.jobs.find.live import LiveFind
+from sdrsearch.jobs.find.options import FindOptions
+from sdrsearch.jobs.find.result import FindResult
+from sdrsearch.jobs.find.setup import Setup
+from sdrsearch.jobs.find.tally import EndOfRecording, recorded_result
+from sdrsearch.spectrum.layout import runs_of
+from sdrsearch.spectrum.snapshot import Snapshot
+from sdrsearch_hardware.playback import Playback
+from sdrsearch_hardware.recordings import Recording, open_recording
+from sdrsearch_hardware.scan import recording_grid, scan
+
+_FLOOR_SAMPLES = 2**24
+
+
+def prepare(options: FindOptions) -> "RecordingFind | LiveFind":
+    live_only = ["record", "gain", "gain_stages", "antenna", "bandwidth", "clock_source", "ppm"]
+    live_only += ["lo_offset", "channel"] + ["pooled", "prior"] * (not options.as_live)
+    for name in live_only:
+        if getattr(options, name):
+            raise InputError(
+                f"--{name.replace('_', '-')} does not apply to a recording; leave it out"
+            )
+    recording = open_recording(
+        options.radio,
+        format=options.format,
+        sample_rate_hz=options.sample_rate,
+        center_hz=options.center,
+        swap_iq=options.swap_iq,
+    )
+    return _as_live(recording, options) if options.span else RecordingFind(recording, options)
+
+
+def _notes(recording: Recording) -> list[str]:
+    unknown = all(segment.center_hz is None for segment in recording.segments)
+    return ["The centre is unknown, so frequencies are offsets from it (--center)."] * unknown
+
+
+class RecordingFind:
+    def __init__(self, recording: Recording, options: FindOptions) -> None:
+        self._recording, self._max_time_s = recording, options.max_time or math.inf
+        grid = recording_grid(recording, options.band, options.bin)
+        notes = _notes(recording)
+        if "policy" in options.model_fields_set:
+            notes.append("A recording is heard whole, so --policy has no effect without --as-live.")
+        rate_hz = recording.sample_rate_hz
+        self.setup = Setup.of(options, recording.path.name, grid, rate_hz, notes=notes)
+        self._stretches = scan(recording, grid, self._max_time_s)
+
+    def run(self, emit: Listener) -> FindResult:
+        emit(self.setup)
+        stretches = []
+        for stretch in self._stretches:
+            emit(stretch)
+            stretches.append(stretch)
+        whole = self._recording.samples <= self._max_time_s * self._recording.sample_rate_hz
+        emit(end := EndOfRecording(whole, self._recording.notes))
+        return recorded_result(self.setup, stretches, end)
+
+
+def _as_live(recording: Recording, options: FindOptions) -> LiveFind:
+    """It keeps listening to the end of the file, since a signal may start late."""
+    assert options.span
+    radio = Playback(recording, options.span)
+    grid = recording_grid(recording, options.band, options.bin, options.span)
+    whole = recording_grid(recording, None, None)
+    stretches = list(scan(recording, whole, _FLOOR_SAMPLES / recording.sample_rate_hz))
+    stopbands = []
+    if stretches:
+        snapshot = Snapshot(stretches)
+        slots = snapshot.first_slot + np.arange(len(snapshot.floor) + 1)
+        frequencies_hz = whole.low_hz + (slots + 1) * whole.step_hz / 2
+        radio.flatten(frequencies_hz[:-1], snapshot.floor_everywhere())
+        margin_hz = 3 * whole.step_hz
+        for first, stop in runs_of(~snapshot.heard):
+            stopbands.append((frequencies_hz[first] - margin_hz, frequencies_hz[stop] + margin_hz))
+    duration_s = recording.samples / recording.sample_rate_hz
+    changes = {
+        "ignore": [*options.ignore, *stopbands],
+        "max_time": min(options.max_time or math.inf, duration_s),
+        "calibration": False,
+        "draw": True,
+    }
+    listen_s = options.listen or (0.0 if options.vacant else duration_s)
+    setup = {"played": True, "listen_s": listen_s, "notes": _notes(recording)}
+    return LiveFind(radio, grid, options.model_copy(update=changes), **setup)

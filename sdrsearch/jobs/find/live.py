@@ -1,0 +1,84 @@
+"""`find` on a radio."""
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sdrsearch.engine.loop import Listener, drive
+from sdrsearch.jobs.find.options import FindOptions
+from sdrsearch.jobs.find.result import FindResult
+from sdrsearch.jobs.find.setup import Setup
+from sdrsearch.jobs.find.tally import live_result
+from sdrsearch.spectrum.likelihood import sweep_looks
+from sdrsearch.spectrum.policies import Pace, named_policy
+from sdrsearch.spectrum.search import BandSearch
+from sdrsearch_hardware.calibrations import load_calibration
+from sdrsearch_hardware.grid import Grid
+from sdrsearch_hardware.radio import Radio
+from sdrsearch_hardware.receiver import Receiver
+
+_PATIENCE = 30
+"""Without --max-time, a search gives up after this many sweeps' time."""
+
+
+@dataclass(frozen=True)
+class Searching:
+    """Lets a display look at the live search."""
+
+    search: BandSearch = field(repr=False)
+
+
+class LiveFind:
+    """Making one checks every setting; `run` spends the radio time."""
+
+    def __init__(self, radio: Radio, grid: Grid, options: FindOptions, **setup: Any) -> None:
+        info, rng = radio.info, np.random.default_rng([options.seed, 1])
+        self._receiver = receiver = Receiver(radio, grid, rng, draw=options.draw)
+        layout, snr = receiver.layout, options.min_snr_ratio
+        ideal_dwell_s = sweep_looks(grid.bins, snr, options.error) / grid.bin_hz
+        tunings = math.ceil((grid.high_hz - grid.low_hz) / info.usable_hz - 1e-9)
+        self.setup = Setup.of(
+            options,
+            info.name,
+            grid,
+            info.sample_rate_hz,
+            layout=layout,
+            gain_db=radio.gain_db,
+            sweep_time_s=tunings * (max(ideal_dwell_s, options.listen or 0) + info.retune_s),
+            calibration=load_calibration(radio, grid, layout) if options.calibration else None,
+            **setup,
+        )
+        dwell_s = sweep_looks(grid.steps, min(snr, 1), options.error) / grid.step_hz
+        pace = Pace(layout, max(dwell_s, layout.shortest_dwell_s), receiver.planner.move_costs_s)
+        prior = None
+        if options.prior:
+            from sdrsearch.jobs.find.prior import log_prior
+
+            prior = log_prior(Path(options.prior), grid, options.vacant)
+        self._search = self.setup.search(named_policy(options.policy, pace, rng), rng, prior)
+        receiver.sensitivity = self._search.survey.sensitivity
+        pass_s = (layout.tiles + 4) * (pace.sweep_dwell_s + info.retune_s + self.setup.listen_s / 4)
+        patience_s = 5 + _PATIENCE * pass_s * (10 if options.pooled else 1)
+        receiver.max_time_s = options.max_time or patience_s
+
+    def run(self, emit: Listener) -> FindResult:
+        self._receiver.emit = emit
+        emit(self.setup)
+        emit(Searching(self._search))
+        queries = drive(self._search, self._receiver, emit)
+        return live_result(self.setup, self._search, queries)
+
+
+def with_recording(result: FindResult, radio: Radio, folder: Path, seconds: float) -> FindResult:
+    """Capture the first thing found, with everything found in that tuning annotated."""
+    from sdrsearch.jobs.record import Annotation, write_sigmf
+
+    annotations = [
+        Annotation(found.low_hz, found.high_hz, "emitter", f"SNR {found.snr_db:.1f} dB")
+        for found in result.emitters
+    ] + [Annotation(free.low_hz, free.high_hz, "free channel") for free in result.channels or ()]
+    recorded = write_sigmf(radio, folder / "found", seconds, annotations=annotations)
+    return replace(result, recording=recorded.path)

@@ -1,0 +1,62 @@
+"""An earlier sweep or run, as a prior that steers the queries."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sdrsearch.errors import InputError
+from sdrsearch.jobs.find.tally import replay
+from sdrsearch.runs.journal import JOURNAL_NAME, load_run
+from sdrsearch.spectrum.layout import Floats
+from sdrsearch.units import format_hz
+from sdrsearch_hardware.grid import Grid
+from sdrsearch_hardware.sweep_files import read_sweeps
+
+_HEADROOM_DB = 20.0
+_MOST_WEIGHT = 1000.0
+
+
+def log_prior(path: Path, grid: Grid, vacant: bool) -> Floats:
+    """By slot. Half the mass stays flat, so a wrong prior costs little."""
+    is_run = path.is_dir() or path.name == JOURNAL_NAME
+    low_hz, high_hz, busy = _from_run(path) if is_run else _from_sweeps(path)
+    if len(busy) and (high_hz.max() <= grid.low_hz or low_hz.min() >= grid.high_hz) and not is_run:
+        raise InputError(
+            f"--prior {path} covers {format_hz(low_hz.min())} to {format_hz(high_hz.max())}, "
+            "which is outside the band"
+        )
+    ends = [
+        np.clip(2 * (hz - grid.low_hz) / grid.step_hz, 0, grid.slots) for hz in (low_hz, high_hz)
+    ]
+    steps = np.zeros(grid.slots + 1)
+    np.add.at(steps, np.floor(ends[0]).astype(int), busy)
+    np.add.at(steps, np.ceil(ends[1]).astype(int), -busy)
+    interest = np.cumsum(steps[:-1]).clip(-1, 1) * (-1 if vacant else 1)
+    if vacant and not (interest > 0.01).any():
+        return np.asarray(4 * interest.clip(-1, 0), np.float32)
+    interest = interest.clip(0)
+    return np.log1p(np.minimum(interest / max(interest.mean(), 1e-9), _MOST_WEIGHT), dtype="f4")
+
+
+def _from_sweeps(path: Path) -> tuple[Floats, Floats, Floats]:
+    """Cells' edges, and how busy each was from 0 to 1."""
+    cells = read_sweeps(path)
+    levels_db = 10 * np.log10(cells.power)
+    over_db = levels_db - np.quantile(levels_db, 0.3)
+    return cells.low_hz, cells.high_hz, (over_db / _HEADROOM_DB).clip(0, 1) ** 2
+
+
+def _from_run(path: Path) -> tuple[Floats, Floats, Floats]:
+    """Emitters count +1 and free channels −1."""
+    run = load_run(path)
+    if run.kind not in ("find", "watch"):
+        raise InputError(f"--prior {path} is a run of `{run.kind}`; give one of `find` or `watch`")
+    if run.kind == "watch":
+        entries = [(event, 1) for event in run.events("appeared")]
+    else:
+        result = run.result or replay(run).to_json()
+        entries = [(entry, 1) for entry in result["emitters"]]
+        entries += [(entry, -1) for entry in result.get("channels", ())]
+    rows = [(entry["low_hz"], entry["high_hz"], busy) for entry, busy in entries]
+    low_hz, high_hz, busy = np.array(rows, float).reshape(-1, 3).T
+    return low_hz, high_hz, busy

@@ -1,0 +1,81 @@
+"""Is a promising slot on the air, or made by the receiver? Only another tuning can tell."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from sdrsearch.spectrum.contrast import Term
+from sdrsearch.spectrum.layout import Query, runs_of, span
+from sdrsearch.spectrum.likelihood import log_mixture_ratio, log_ratio, nats_per_look
+from sdrsearch.spectrum.survey import Survey
+
+_CONFIRMING_NATS = 4.0
+_REPEATS_FOR_A_SPUR = 3
+
+
+class Verdict(Enum):
+    ON_AIR = auto()
+    """Heard from tunings well apart."""
+    BURST = auto()
+    """Heard from one tuning, and gone when that tuning was tried again."""
+    RECEIVER = auto()
+    """Heard from one tuning every time, and from no other. The survey now disregards it."""
+
+
+@dataclass(frozen=True)
+class _Sightings:
+    """The captures that heard one slot, one entry each."""
+
+    rows: np.ndarray
+    centers: np.ndarray
+    excess: np.ndarray
+    looks: np.ndarray
+    listened_s: np.ndarray
+
+
+def _sightings(survey: Survey, slot: int) -> _Sightings:
+    offsets = slot - survey.centers + survey.layout.reach
+    rows = np.flatnonzero((offsets >= 0) & (offsets < survey.layout.width))
+    terms = np.array(
+        [terms[:, offsets[i]] for i in rows if (terms := survey.rows[i].terms) is not None], float
+    ).T
+    return _Sightings(
+        rows, survey.centers[rows], terms[Term.EXCESS], terms[Term.LOOKS], terms[Term.LISTENED_S]
+    )
+
+
+def cross_check(survey: Survey, slot: int, listen_s: float) -> Verdict | Query:
+    """The verdict, or the query that brings it nearer."""
+    layout, seen = survey.layout, _sightings(survey, slot)
+    best = int(np.argmax(log_mixture_ratio(seen.excess, seen.looks, survey.least_level)))
+    center = int(seen.centers[best])
+    far = np.abs(seen.centers - center) >= layout.apart
+    far_excess, far_looks = seen.excess[far].sum(keepdims=True), seen.looks[far].sum(keepdims=True)
+    if log_mixture_ratio(far_excess, far_looks, survey.least_level)[0] >= _CONFIRMING_NATS:
+        return Verdict.ON_AIR
+
+    level = max(seen.excess[best] / max(seen.looks[best], 1e-9), survey.least_level)
+    telling_s = 2.5 * _CONFIRMING_NATS / nats_per_look(level) / layout.looks_per_s
+    slots = span(layout.around(slot, 0))
+    same = seen.centers == center
+    refuted = log_ratio(far_excess, far_looks, level)[0] <= -_CONFIRMING_NATS
+    unlistened_s = listen_s - seen.listened_s[far].sum()
+    if not refuted or unlistened_s > 0 or far.sum() < same.sum():
+        # Captures that taught nothing must not be repeated at the same length for ever.
+        dwell_s = max(telling_s * math.sqrt(1 + far.sum()), min(unlistened_s, listen_s / 4))
+        return Query(slots, dwell_s, away_from=center)
+    if log_ratio(seen.excess[same], seen.looks[same], level).min() <= -_CONFIRMING_NATS:
+        return Verdict.BURST
+    if same.sum() < _REPEATS_FOR_A_SPUR:
+        return Query(slots, telling_s, center=center)
+
+    offset = slot - center + layout.reach
+    raised = survey.over_floor(int(seen.rows[best])) > 1 + level / 4
+    raised[max(offset - 1, 0) : offset + 2] = True
+    first, stop = next(run for run in runs_of(raised) if run[0] <= offset < run[1])
+    offsets = np.zeros(layout.width, bool)
+    offsets[first:stop] = True
+    survey.put_down_to_receiver(center, offsets)
+    return Verdict.RECEIVER

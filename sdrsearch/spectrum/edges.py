@@ -1,0 +1,58 @@
+"""How far an emitter reaches from a slot known to be in it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdrsearch.spectrum.contrast import Term
+from sdrsearch.spectrum.layout import Mask
+from sdrsearch.spectrum.likelihood import log_ratio
+from sdrsearch.spectrum.survey import Survey
+
+_ENDING_NATS = 10.0
+_MOST_NATS_A_BIN = 6.0
+"""Keeps one strong neighbour from bridging the empty bins before it."""
+_LOOK_AHEAD_BINS = 8
+
+
+@dataclass(frozen=True)
+class Extent:
+    first: int
+    stop: int
+    level: float
+    """The SNR at which bins were told from empty ones."""
+    unsettled: tuple[int, ...]
+    """The bins just past an edge that is still in doubt."""
+
+
+def trace(survey: Survey, slot: int, searched: Mask) -> Extent:
+    """Grow outwards for as long as that adds to the likelihood. `searched` is by slot."""
+    excess, looks = survey.sums[: Term.LOOKS + 1, slot]
+    resolvable = 4 / math.sqrt(looks) + 10 / looks
+    level = max(min(resolvable, float(excess / looks)), survey.least_level)
+    low, low_settled = _edge(survey, slot // 2, -1, level, searched)
+    high, high_settled = _edge(survey, (slot + 1) // 2, +1, level, searched)
+    unsettled = [low - 1] * (not low_settled) + [high + 1] * (not high_settled)
+    return Extent(low, high + 1, level, tuple(unsettled))
+
+
+def _edge(
+    survey: Survey, start: int, direction: int, level: float, searched: Mask
+) -> tuple[int, bool]:
+    count = 2 * _LOOK_AHEAD_BINS
+    while True:
+        bins = start + direction * np.arange(1, count + 1)
+        inside = (bins >= 0) & (bins < survey.layout.bins)
+        slots = 2 * bins * inside
+        nats = log_ratio(*survey.sums[: Term.LOOKS + 1, slots], level).clip(max=_MOST_NATS_A_BIN)
+        nats[~(inside & searched[slots])] = -_ENDING_NATS
+        total = np.concatenate(([0.0], np.cumsum(nats)))
+        best = np.maximum.accumulate(total)
+        best_at = np.searchsorted(best, best)
+        ended = best - total >= _ENDING_NATS - 1e-6
+        stalled = np.arange(count + 1) - best_at >= _LOOK_AHEAD_BINS
+        if (ended | stalled).any():
+            stop = int(np.argmax(ended | stalled))
+            return start + direction * int(best_at[stop]), bool(ended[stop])
+        count *= 4

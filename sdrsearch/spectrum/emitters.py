@@ -1,0 +1,228 @@
+"""The search for one emitter, several or all."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sdrsearch.spectrum.contrast import Term
+from sdrsearch.spectrum.crosscheck import Verdict, cross_check
+from sdrsearch.spectrum.edges import Extent, trace
+from sdrsearch.spectrum.grouping import Group, group_emitters, strongest_first
+from sdrsearch.spectrum.layout import Floats, Query, span
+from sdrsearch.spectrum.likelihood import LOG_PRIOR_OF_LEAST, nats_per_look
+from sdrsearch.spectrum.search import Answer, BandSearch
+
+_MISS_MARGIN = 0.85
+"""The share of the error rate spent on `none`; the rest covers what the model leaves out."""
+_LEAST_NATS = 1.0
+"""`none` is an average over the band, so this keeps it from skipping any one slot."""
+_RULED_OUT_NATS = -3.0
+_LOOKS_AT_AN_EDGE = 3
+
+
+@dataclass
+class _Find:
+    slot: int
+    extent: Extent
+    log_hit: float
+    heard_once: bool
+
+
+class EmitterSearch(BandSearch):
+    """Found when Λ ≥ slots ÷ ε, once a second tuning agrees. None when the mean Λ ≤ ε."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._open = self._searched.copy()
+        self._searched_slots = int(self._open.sum())
+        self._threshold = math.log(self._searched_slots / self.goal.error)
+        self._finds: list[_Find] = []
+        self._edge_looks: Counter[int] = Counter()
+        self._least_looks = _LEAST_NATS / nats_per_look(self.survey.min_snr)
+        self._wanting_s = np.zeros(len(self._open), np.float32)
+        """How much longer each slot must be heard before it may be called empty."""
+        self._top_hit, self._miss, self._most_wanting_s = np.zeros((3, self.layout.tiles))
+        self._update([slice(0, self.layout.slots)])
+
+    def _log_hit(self, slots: slice) -> Floats:
+        """log Λ for the open slots. One with a signal too weak to matter counts as empty."""
+        log_hit, log_miss = self.survey.log_hit(slots), self.survey.sums[Term.LOG_MISS, slots]
+        log_hit = np.where(log_miss < _RULED_OUT_NATS, np.minimum(log_hit, log_miss), log_hit)
+        return np.where(self._open[slots], log_hit, -np.inf)
+
+    def _update(self, changes: list[slice]) -> None:
+        shape = (-1, self.layout.tile_slots)
+        for tiles, slots in self._tile_runs(changes):
+            sums, is_open = self.survey.sums[:, slots], self._open[slots]
+            log_hit = self._log_hit(slots)
+            log_miss = np.where(is_open, sums[Term.LOG_MISS], -np.inf)
+            self._wanting_s[slots] = wanting_s = is_open * np.maximum(
+                self.goal.listen_s - sums[Term.LISTENED_S],
+                (self._least_looks - sums[Term.LOOKS]) / self.layout.looks_per_s,
+            ).clip(0)
+            self._top_hit[tiles] = log_hit.reshape(shape).max(axis=1)
+            self._miss[tiles] = np.exp(log_miss.clip(-60, 60)).reshape(shape).sum(axis=1)
+            self._most_wanting_s[tiles] = wanting_s.reshape(shape).max(axis=1)
+            self._set_doubt(tiles, slots, np.maximum(log_hit, log_miss + LOG_PRIOR_OF_LEAST))
+
+    def _conclude(self) -> Query | None:
+        survey = self.survey
+        while True:
+            self._update(survey.take_changes())
+            if self._enough():
+                return self._finish()
+            if self._top_hit.max() < self._threshold:
+                return self._rule_out_the_rest()
+            if survey.pooled:
+                if self.doubt.slot_mass().max() < 0.2:
+                    return None
+                survey.pooled = False  # the sums have pointed to a bin; check it bin by bin
+                survey.refit()
+            elif not survey.refresh():
+                slot = self._likeliest()
+                verdict = cross_check(survey, slot, self.goal.listen_s)
+                if isinstance(verdict, Query):
+                    return verdict
+                if verdict is not Verdict.RECEIVER:
+                    self._declare(slot, heard_once=verdict is Verdict.BURST)
+
+    def _likeliest(self) -> int:
+        slots = self.layout.tile(int(np.argmax(self._top_hit)))
+        return slots.start + int(np.argmax(self._log_hit(slots)))
+
+    def _declare(self, slot: int, heard_once: bool) -> None:
+        log_hit = float(self.survey.log_hit(slice(slot, slot + 1))[0])
+        # A short reference caps Λ, so the measured SNR places a strong emitter better.
+        near = self.layout.around(slot, 1)
+        slot = near.start + int(
+            np.argmax(np.where(self._open[near], self.survey.snr(near), -np.inf))
+        )
+        find = _Find(slot, trace(self.survey, slot, self._searched), log_hit, heard_once)
+        self._take(find.extent)
+        if not self._spills_in(find.extent):
+            self._finds.append(find)
+
+    def _take(self, extent: Extent) -> None:
+        slots = slice(max(2 * extent.first - 1, 0), min(2 * extent.stop, self.layout.slots))
+        if self._open[slots].any():
+            self._open[slots] = False
+            self._update([slots])
+
+    def _spills_in(self, extent: Extent) -> bool:
+        """Whether this is only the skirt of a far stronger signal that is not being searched for."""
+        peak = self.survey.snr(slice(2 * extent.first, 2 * extent.stop, 2)).max()
+        for neighbour, outward in ((extent.first - 1, -1), (extent.stop, 1)):
+            if not (0 <= neighbour < self.layout.bins and self._searched[2 * neighbour]):
+                low = 2 * min(neighbour, neighbour + 2 * outward)
+                if self.survey.snr(slice(low, low + 5, 2)).max() > 12 * peak:
+                    return True
+        return False
+
+    def _enough(self) -> bool:
+        count = self.goal.count
+        return count is not None and len(self._finds) >= count and len(self._groups()) >= count
+
+    def _finish(self) -> Query | None:
+        """Follow each emitter to its edges."""
+        for find in self._finds:
+            find.extent = extent = trace(self.survey, find.slot, self._searched)
+            self._take(extent)
+            for edge in extent.unsettled:
+                self._edge_looks[edge // 8] += 1
+                if self._edge_looks[edge // 8] <= _LOOKS_AT_AN_EDGE:
+                    outward = 1 if edge >= extent.stop else -1
+                    shift = self.layout.reach // 2 - self._edge_looks[edge // 8] * 2
+                    looks = max(6 / nats_per_look(extent.level), 32)
+                    return self._glance(2 * edge + outward * shift, looks)
+            if extent.stop - extent.first > self.layout.apart and (query := self._close_seam()):
+                return query
+        if self._enough():
+            self.status = "found"
+        return None
+
+    def _rest_is_empty(self) -> bool:
+        # Each emitter found was one more chance to miss one.
+        allowed = _MISS_MARGIN * self.goal.error / (1 + len(self._finds))
+        return bool(self._miss.sum() <= allowed * self._searched_slots)
+
+    def _rule_out_the_rest(self) -> Query | None:
+        if not self._rest_is_empty():
+            return None
+        tile = int(np.argmax(self._most_wanting_s))
+        wanting_s = float(self._most_wanting_s[tile])
+        if wanting_s > 1e-7 and not (self.survey.pooled and not self.goal.listen_s):
+            # In parts, so that what DC hides from one tuning needs only a part again.
+            part_s = min(self.goal.listen_s / 4, 0.05) or math.inf
+            dwell_s = min(1.3 * wanting_s, max(part_s, self.layout.shortest_dwell_s))
+            return Query(span(self.layout.tile(tile)), dwell_s, doubt=self._wanting_s)
+        if query := self._close_seam():
+            return query
+        for find in self._finds:
+            find.extent = trace(self.survey, find.slot, self._searched)
+        self.status = "found" if self._groups() else "none"
+        return None
+
+    def _groups(self) -> list[Group]:
+        if not self._finds:
+            return []
+        low = min(find.extent.first for find in self._finds)
+        high = max(find.extent.stop for find in self._finds)
+        snr = self.survey.snr(slice(2 * low, 2 * high, 2))
+        occupied, seen_twice = np.zeros((2, high - low), bool)
+        log_hit = np.full(high - low, -np.inf, np.float32)
+        for find in self._finds:
+            bins = slice(find.extent.first - low, find.extent.stop - low)
+            own = slice(find.slot // 2 - low, (find.slot + 1) // 2 - low + 1)
+            occupied[bins] = True
+            seen_twice[bins] |= not find.heard_once
+            slots = slice(2 * find.extent.first, 2 * find.extent.stop, 2)
+            log_hit[bins] = np.maximum(log_hit[bins], self.survey.log_hit(slots))
+            log_hit[own] = np.maximum(log_hit[own], find.log_hit + 1e-3)
+        groups = [
+            replace(
+                group.shifted(low),
+                probability=self._probability(log_hit[group.first : group.stop].max()),
+                ambiguous=not seen_twice[group.peak],
+            )
+            for group in group_emitters(snr, occupied, log_hit >= self._threshold)
+        ]
+        # A high --min-snr is also a squelch.
+        least = self.survey.min_snr / 4 if self.survey.min_snr > 1 else -math.inf
+        return strongest_first([group for group in groups if group.snr >= least])
+
+    def _probability(self, log_hit: float, log_rivals: float = -math.inf) -> float:
+        """With even odds beforehand that the band is empty."""
+        log_empty = math.log(self._searched_slots)
+        return math.exp(log_hit - np.logaddexp(log_empty, max(log_hit, log_rivals)))
+
+    def answer(self) -> Answer:
+        groups, notes = self._groups()[: self.goal.count], []
+        if self.status == "undecided" and len(groups) == self.goal.count:
+            notes.append("Time ran out before the edges were settled.")
+            return Answer("found", groups, self._watched_s(self._open), tuple(notes))
+        if self.status == "undecided" and self._open.any() and self.survey.rows:
+            groups.append(self._best_guess())
+        elif groups and self.goal.count and len(groups) < self.goal.count:
+            notes.append(f"The band holds only {len(groups)} of the {self.goal.count} asked for.")
+        return Answer(self.status, groups, self._watched_s(self._open), tuple(notes))
+
+    def answer_at_the_end(self) -> Answer:
+        """For a source that has run out, and so cannot be listened to for any longer."""
+        if self.status == "undecided" and self._out_of_time and self._rest_is_empty():
+            self.status = "found" if self._groups() else "none"
+        return self.answer()
+
+    def _best_guess(self) -> Group:
+        slot = self._likeliest()
+        tiles = range(self.layout.tiles)
+        log_total = np.logaddexp.reduce(
+            [np.logaddexp.reduce(self._log_hit(self.layout.tile(tile))) for tile in tiles]
+        )
+        log_hit = float(self._top_hit.max())
+        snr = float(self.survey.snr(slice(slot, slot + 1))[0])
+        probability = self._probability(log_hit, float(log_total))
+        # No second tuning has agreed yet, so it may still be the receiver's own.
+        return Group(slot // 2, (slot + 1) // 2 + 1, slot // 2, snr, probability, ambiguous=True)

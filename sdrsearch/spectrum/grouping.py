@@ -1,0 +1,97 @@
+"""Occupied bins to the list of emitters that a person would recognise."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sdrsearch.spectrum.layout import Floats, Mask, runs_of
+
+_VALLEY = 100.0
+"""A dip this far below the peaks on both sides parts two emitters, unless it is a mere notch."""
+_SIDE_LOBE = 30.0
+"""What is this much weaker than a wide neighbour, and within its width of it, belongs to it."""
+_LEAKAGE = 0.06
+"""The most that the FFT's window spills into the next bin."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Bins `first` to `stop − 1`."""
+
+    first: int
+    stop: int
+    peak: int
+    snr: float
+    probability: float = 1.0
+    ambiguous: bool = False
+
+    @property
+    def bins(self) -> int:
+        return self.stop - self.first
+
+    def shifted(self, bins: int) -> "Group":
+        return replace(self, first=self.first + bins, stop=self.stop + bins, peak=self.peak + bins)
+
+
+def group_emitters(snr: Floats, occupied: Mask, sure: Mask) -> list[Group]:
+    """Emitters in order of frequency. Each holds a `sure` bin; `occupied` ones only widen it."""
+    groups: list[Group] = []
+    for first, stop in runs_of(occupied):
+        for part in _split_at_valleys(snr, int(first), int(stop)):
+            if sure[part.first : part.stop].any():
+                while groups and _belong_together(groups[-1], part, snr):
+                    part = _joined(groups.pop(), part)
+                groups.append(part)
+    return [_without_leakage(group, snr) for group in groups]
+
+
+def _split_at_valleys(snr: Floats, first: int, stop: int) -> Iterator[Group]:
+    levels = 1 + np.maximum(snr[first:stop], 0)
+    cuts = [first]
+    if levels.max() >= _VALLEY * levels.min():
+        peak, valley, valley_at = 0.0, np.inf, first
+        for index, level in enumerate(levels.tolist(), first):
+            if min(peak, level) >= _VALLEY * valley:
+                cuts.append(valley_at)
+                peak, valley = level, np.inf
+            elif level > peak:
+                peak, valley = level, np.inf
+            elif level < valley:
+                valley, valley_at = level, index
+    for low, high in zip(cuts, [*cuts[1:], stop], strict=True):
+        top = low + int(np.argmax(snr[low:high]))
+        yield Group(low, high, top, float(snr[top]))
+
+
+def _core(group: Group, snr: Floats) -> tuple[int, int]:
+    """The stretch within 20 dB of the peak."""
+    strong = np.flatnonzero(snr[group.first : group.stop] >= min(group.snr / 100, group.snr))
+    return group.first + int(strong[0]), group.first + int(strong[-1]) + 1
+
+
+def _belong_together(left: Group, right: Group, snr: Floats) -> bool:
+    (left_first, left_stop), (right_first, right_stop) = _core(left, snr), _core(right, snr)
+    narrower = min(left_stop - left_first, right_stop - right_first)
+    if right_first - left_stop <= (narrower + 6) // 10:
+        return True
+    weak, strong = sorted((left, right), key=lambda group: group.snr)
+    near = right.first - left.stop <= strong.bins - 3
+    return near and strong.snr >= _SIDE_LOBE * weak.snr
+
+
+def _joined(left: Group, right: Group) -> Group:
+    return replace(left if left.snr >= right.snr else right, first=left.first, stop=right.stop)
+
+
+def _without_leakage(group: Group, snr: Floats) -> Group:
+    first, stop = group.first, group.stop
+    if first < group.peak and snr[first] < _LEAKAGE * snr[first + 1]:
+        first += 1
+    if stop - 1 > group.peak and snr[stop - 1] < _LEAKAGE * snr[stop - 2]:
+        stop -= 1
+    return replace(group, first=first, stop=stop)
+
+
+def strongest_first(groups: list[Group]) -> list[Group]:
+    return sorted(groups, key=lambda group: -group.snr)

@@ -1,0 +1,50 @@
+"""Likelihood ratios, occupied against empty, for Gamma-distributed energies.
+
+All take two sums over a slot's captures: `looks` V, and `excess` S = Σ looks · (energy ÷ floor − 1).
+At a known SNR s, log Λ = (V + S) · s / (1 + s) − V · ln(1 + s).
+"""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from sdrsearch.spectrum.layout import Floats
+
+# The unknown level, in dB above the least SNR of interest, and its prior.
+# The one below it ends the search for an emitter that is too weak to find or to rule out.
+_LEVELS = 10 ** (np.array([-3, 0, 2, 4, 6.5, 9.5, 14, 22]) / 10)
+_LEVEL_PRIOR = np.array([0.01, 0.17, 0.1, 0.11, 0.13, 0.17, 0.21, 0.1])
+LOG_PRIOR_OF_LEAST = math.log(_LEVEL_PRIOR[1])
+
+
+def log_ratio(excess: Floats, looks: Floats, snr: float | Floats) -> Floats:
+    return np.asarray((looks + excess) * (snr / (1 + snr)) - looks * np.log1p(snr))
+
+
+def log_mixture_ratio(excess: Floats, looks: Floats, least_snr: float) -> Floats:
+    """log Λ averaged over the levels from `least_snr` up."""
+    terms = log_ratio(excess, looks, least_snr * _LEVELS[:, None]) + np.log(_LEVEL_PRIOR)[:, None]
+    top = terms.max(axis=0)
+    return np.asarray(top + np.log(np.exp(np.maximum(terms - top, -40)).sum(axis=0)))
+
+
+def nats_per_look(snr: float) -> float:
+    """How fast an empty slot rules out an emitter of this SNR."""
+    return math.log1p(snr) - snr / (1 + snr)
+
+
+def energy_quantile(looks: Floats, sigmas: float) -> Floats:
+    """Noise energy over its mean, `sigmas` normal deviations up (Wilson and Hilferty)."""
+    ninth = 1 / (9 * looks)
+    return np.asarray(np.maximum(1 - ninth + sigmas * np.sqrt(ninth), 0.1) ** 3)
+
+
+def sweep_looks(bins: int, snr: float, error: float) -> float:
+    """Looks a bin for an ideal sweep with a known floor: false alarms and misses both `error`."""
+    alarm, miss = (NormalDist().inv_cdf(p) for p in (error / bins, error))
+    # In cube roots the two thresholds meet where gap·(1 − u²) = (root·|miss| + |alarm|)·u.
+    root = (1 + snr) ** (1 / 3)
+    gap, spread = root - 1, -(root * miss + alarm)
+    deviation = (math.sqrt(spread**2 + 4 * gap**2) - spread) / (2 * gap)
+    return float(1 / (9 * deviation**2))

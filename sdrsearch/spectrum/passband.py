@@ -1,0 +1,175 @@
+"""What the receiver adds to every tuning, learnt from the captures themselves.
+
+Energy = the capture's floor × the passband at that offset × (1 + the slot's SNR). Whatever
+stays at one offset while the tuning moves is the receiver's; whatever stays at one frequency
+is on the air. Arrays are captures × offsets.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sdrsearch.spectrum.layout import Floats, Indices, Mask
+from sdrsearch.spectrum.likelihood import energy_quantile
+
+_FLOOR_BLOCKS = 12
+_OUTLIER_SIGMAS = 3.5
+_LAG = 4  # slots this far apart share no noise
+_MEDIAN_OF_CHI2 = 0.4549
+_TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A passband measured earlier."""
+
+    shape: Floats
+    looks: Floats
+
+
+class Passband:
+    """A fit to captures at one gain. `busy` marks energies already put down to an emitter."""
+
+    def __init__(
+        self,
+        energies: Floats,
+        looks: Floats,
+        centers: Indices,
+        busy: Mask,
+        tolerance: float,
+        calibration: Calibration | None = None,
+    ) -> None:
+        self.tolerance = tolerance
+        """A floor may vary by this share across a tuning without being taken for a signal."""
+        self.dispersion = _dispersion(energies, looks)
+        """The variance of real energies over that of white noise."""
+        looks = looks[:, None] / self.dispersion
+        floors = _low_quantile(energies / energy_quantile(looks, -0.84), 0.2, axis=1)
+        for slack in (1.15, 1.0):
+            levelled = energies / floors
+            weights = looks * _noise_only(levelled, looks, busy, slack)
+            self._adopt((weights * levelled).sum(axis=0), weights.sum(axis=0), levelled)
+            if slack > 1:
+                floors = self.floors(energies, looks[:, 0] * self.dispersion)[:, None]
+        self._centers, group = np.unique(centers, return_inverse=True)
+        self._own = np.zeros((2, len(self._centers) + 1, energies.shape[1]))
+        for own, values in zip(self._own, (weights * levelled, weights), strict=True):
+            for row, index in enumerate(group):
+                own[index] += values[row]
+        self.calibrated = calibration is not None and self._join(calibration, levelled)
+
+    def _adopt(self, total: Floats, looks: Floats, levelled: Floats) -> None:
+        self._total, self.looks = total, looks
+        self.shape = np.where(looks > 0, total / np.maximum(looks, _TINY), levelled.min(axis=0))
+        self.spurs = _spur_strength(self.shape, looks)
+        """The receiver's own signal at each offset, over the floor. Infinite where it is deaf."""
+        self.clean = self.spurs < 0.1
+
+    def _join(self, calibration: Calibration, levelled: Floats) -> bool:
+        """Add a calibration's weight, unless the captures contradict it."""
+        ratio = np.log(self.shape / calibration.shape)
+        offset = np.median(ratio)
+        variance = 1 / np.maximum(self.looks, 1) + 1 / np.maximum(calibration.looks, 1)
+        steady = np.isfinite(self.spurs) & (calibration.shape < 1.5 * np.median(calibration.shape))
+        sigmas = np.where(steady, (ratio - offset) / np.sqrt(variance), 0)
+        blocks = [abs(b.sum()) / np.sqrt(2 * len(b)) for b in np.array_split(sigmas, _FLOOR_BLOCKS)]
+        if np.abs(sigmas).max() > 5.5 or max(blocks) > 4:
+            return False
+        # A change too small for the captures to show must not outweigh them without limit.
+        looks = np.minimum(calibration.looks, 8 * np.median(self.looks))
+        total = looks * calibration.shape * np.exp(offset)
+        self._adopt(self._total + total, self.looks + looks, levelled)
+        return True
+
+    def reference(self, centers: Indices) -> tuple[Floats, Floats]:
+        """The passband and its looks as learnt from all *other* tunings than each of these."""
+        index = np.searchsorted(self._centers, centers)
+        known = self._centers[np.minimum(index, len(self._centers) - 1)] == centers
+        own_total, own_looks = self._own[:, np.where(known, index, -1)]
+        looks = self.looks - own_looks
+        usable = looks > 1e-3
+        shape = np.where(usable, (self._total - own_total) / np.maximum(looks, 1e-3), self.shape)
+        return shape, looks * usable
+
+    def floors(self, energies: Floats, looks: Floats) -> Floats:
+        """Each capture's floor: the mean of its lowest stretches, without the narrow signals."""
+        clean = self.clean if self.clean.sum() >= _FLOOR_BLOCKS else slice(None)
+        ratio = (energies / self.shape)[:, clean]
+        looks = 1 / (self.dispersion / looks[:, None] + 1 / max(self.looks.mean(), 1))
+        starts = np.arange(_FLOOR_BLOCKS) * ratio.shape[1] // _FLOOR_BLOCKS
+        block_slots = ratio.shape[1] / _FLOOR_BLOCKS
+        limit = energy_quantile(looks, _OUTLIER_SIGMAS) * (1 + self.tolerance / 2)
+        floor = _low_quantile(ratio, 0.1, axis=1) / energy_quantile(looks, -1.28)
+        for _ in range(2):
+            noise = ratio <= floor * limit
+            sums = np.add.reduceat(ratio * noise, starts, axis=1)
+            counts = np.add.reduceat(noise, starts, axis=1, dtype=float)
+            means = sums / np.maximum(counts, 1)
+            sigma = np.sqrt(2 / (looks * np.maximum(counts, 2)))
+            # The least of the blocks' upper bounds, so that a block with few slots cannot set it.
+            bound = means * (1 + 1.5 * sigma)
+            lowest = np.where(counts > block_slots / 8, bound, np.inf).min(axis=1, keepdims=True)
+            low = means <= lowest * (1 + np.maximum(3 * sigma, self.tolerance))
+            floor = (sums * low).sum(axis=1, keepdims=True) / np.maximum(
+                (counts * low).sum(axis=1, keepdims=True), 1
+            )
+        return np.maximum(floor[:, 0], _TINY)
+
+
+def _low_quantile(values: Floats, share: float, axis: int) -> Floats:
+    rank = int(share * (values.shape[axis] - 1))
+    return np.maximum(np.take(np.sort(values, axis=axis), [rank], axis=axis), _TINY)
+
+
+def _noise_only(levelled: Floats, looks: Floats, busy: Mask, slack: float) -> Mask:
+    """Which energies hold no signal: those near the lowest ones at their offset."""
+    shape = _low_quantile(levelled / energy_quantile(looks, -0.67), 0.25, axis=0)
+    shape_looks = np.median(looks) * max(len(looks) / 2, 1)
+    for _ in range(2):
+        limit = energy_quantile(1 / (1 / looks + 1 / shape_looks), _OUTLIER_SIGMAS + 0.5)
+        noise = (levelled <= shape * (limit * slack)) & ~busy
+        weights = looks * noise
+        total = weights.sum(axis=0)
+        shape = np.where(total > 0, (weights * levelled).sum(0) / np.maximum(total, _TINY), shape)
+        shape_looks = looks.sum()
+    return noise
+
+
+def _spur_strength(shape: Floats, looks: Floats) -> Floats:
+    typical = np.median(shape)
+    padded = np.concatenate((shape[10:0:-1], shape, shape[-2:-12:-1]))
+    smooth = np.minimum(np.sort(sliding_window_view(padded, 21), axis=1)[:, 10], 1.5 * typical)
+    excess = shape / smooth - 1
+    spurs = np.where(excess > 0.03 + 3.5 / np.sqrt(np.maximum(looks, 1)), excess, 0.0)
+    # DC changes with every tuning, and may be notched out along with a signal on it.
+    middle = len(shape) // 2
+    spurs[middle - 1 : middle + 2] = np.inf
+    spurs[shape < typical / 10] = np.inf
+    return spurs
+
+
+def roughness(log_ratio: Floats, variance: Floats, valid: Mask) -> tuple[Floats, Floats]:
+    """Per row: the variance between nearby slots over the expected, and its relative error.
+
+    Differences ignore smooth shapes and wide signals; the median ignores narrow ones.
+    """
+    steps = (log_ratio[:, _LAG:] - log_ratio[:, :-_LAG]) ** 2 / (2 * variance)
+    valid = valid[:, _LAG:] & valid[:, :-_LAG]
+    counts = valid.sum(axis=1)
+    ordered = np.sort(np.where(valid, steps, np.inf), axis=1)
+    medians = ordered[np.arange(len(ordered)), counts // 2] / _MEDIAN_OF_CHI2
+    return np.where(counts >= 12, medians, 1.0), 2.6 / np.sqrt(np.maximum(counts, 12))
+
+
+def _dispersion(energies: Floats, looks: Floats) -> float:
+    """From pairs of captures, whose ratio holds no passband."""
+    if len(energies) < 2:
+        return 1.0
+    energies, looks = energies[-256:], looks[-256:, None]
+    quiet = energies < _low_quantile(energies, 0.2, axis=1) * (2.5 + 25 / np.sqrt(looks))
+    logs = np.log(energies)
+    variance = 1 / (looks[1:] - 0.5) + 1 / (looks[:-1] - 0.5)
+    ratios, errors = roughness(logs[1:] - logs[:-1], variance, quiet[1:] & quiet[:-1])
+    # One standard error high: too low a figure would break the promise, too high only costs time.
+    return max(1.0, float(np.median(ratios) * (1 + 1.4 * errors.mean() / np.sqrt(len(ratios)))))

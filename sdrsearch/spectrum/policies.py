@@ -1,0 +1,209 @@
+"""Which slots to hear next, and for how long."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from sdrsearch.engine.prefix import half_mass_prefix, half_mass_size
+from sdrsearch.engine.user_policy import load_user_policy
+from sdrsearch.errors import InputError
+from sdrsearch.spectrum.layout import Floats, Indices, Layout, Query, span
+
+SetRule = Callable[[Floats, np.random.Generator], Indices]
+"""From a posterior over bins to the bins of a query."""
+
+
+class Doubt:
+    """The posterior over the next target's slot, with totals by tile kept up to date."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._within_tile = np.zeros((layout.tiles, layout.tile_slots), np.float32)
+        self.within_tile = self._within_tile.reshape(-1)[: layout.slots]
+        """Each slot's share of its tile's mass."""
+        self.tile_log_mass = np.zeros(layout.tiles)
+        self.tile_looks = np.zeros(layout.tiles)
+        """The looks had so far by the slots that hold the tile's mass."""
+        self.tile_peak = np.ones(layout.tiles)
+        """The largest share within each tile."""
+
+    def update(self, tiles: slice, log_weight: Floats, looks: Floats) -> None:
+        """Both arrays are tiles × slots. A slot out of the running has log weight −inf."""
+        log_weight = np.maximum(log_weight, -1e30)
+        top = log_weight.max(axis=1, keepdims=True)
+        weight = np.exp(np.maximum(log_weight - top, -60)) * (log_weight > -1e30)
+        total = np.maximum(weight.sum(axis=1, keepdims=True), 1e-30)
+        self._within_tile[tiles] = share = weight / total
+        self.tile_log_mass[tiles] = (top + np.log(total))[:, 0]
+        self.tile_looks[tiles] = (share * looks).sum(axis=1)
+        self.tile_peak[tiles] = 1 / total[:, 0].clip(1)
+
+    def tile_mass(self) -> Floats:
+        mass = np.exp(np.maximum(self.tile_log_mass - self.tile_log_mass.max(), -700))
+        return np.asarray(mass / mass.sum())
+
+    def slot_mass(self) -> Floats:
+        return (self._within_tile * self.tile_mass()[:, None]).reshape(-1)[: self.layout.slots]
+
+    def bin_mass(self) -> Floats:
+        return np.convolve(self.slot_mass(), [0.5, 1, 0.5])[1:-1:2]
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The scales that dwells are chosen on."""
+
+    layout: Layout
+    sweep_dwell_s: float
+    """What a fixed-dwell sweep needs at each tuning."""
+    move_costs_s: Callable[[], Floats]
+    """The radio time lost in moving to each tile from where the radio is."""
+
+    def first_dwell_s(self, move_s: float) -> float:
+        """Long enough for strong signals, and not so short that retuning takes all the time."""
+        return max(min(0.5 * move_s, self.sweep_dwell_s / 2), self.layout.shortest_dwell_s)
+
+    def fixed_dwell_s(self) -> float:
+        move_s = float(self.move_costs_s().min())
+        return max(
+            self.first_dwell_s(move_s), min(move_s, self.sweep_dwell_s), self.sweep_dwell_s / 16
+        )
+
+
+class Policy(Protocol):
+    def choose(self, doubt: Doubt) -> Query: ...
+
+
+def hear_tile(doubt: Doubt, tile: int, dwell_s: float) -> Query:
+    return Query(span(doubt.layout.tile(tile)), dwell_s, doubt=doubt.within_tile)
+
+
+GROWTH = 2.0
+LONGEST = 1.2
+POWER = 1.0
+
+
+class SortPMPlus:
+    """Sort by mass per second, a tuning at a time, and take the best with the dwell it needs.
+
+    A tuning's dwell grows with what it has had: each visit rules out the strong levels, and
+    the weak ones that remain need longer.
+    """
+
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
+
+    def choose(self, doubt: Doubt) -> Query:
+        pace = self._pace
+        moves_s = pace.move_costs_s()
+        move_s = float(moves_s.min())
+        first_s = pace.first_dwell_s(move_s)
+        # Long dwells overshoot the point of deciding; short ones pay for more retunes.
+        longest_s = max(
+            LONGEST * math.sqrt(move_s * pace.sweep_dwell_s), pace.sweep_dwell_s / 16, first_s
+        )
+        dwells_s = np.clip(GROWTH * doubt.tile_looks / pace.layout.looks_per_s, first_s, longest_s)
+        tile = int(np.argmax(doubt.tile_log_mass - POWER * np.log(moves_s + dwells_s)))
+        return hear_tile(doubt, tile, float(dwells_s[tile]))
+
+
+class Sweep:
+    """Each tuning in turn for the dwell that meets the error rate, before any answer is given."""
+
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
+        self._swept = False
+
+    def choose(self, doubt: Doubt) -> Query:
+        if self._swept:  # what DC and spurs hid from the pass
+            return SortPMPlus(self._pace).choose(doubt)
+        self._swept = True
+        whole_band = span(slice(0, doubt.layout.slots))
+        return Query(whole_band, self._pace.sweep_dwell_s, doubt=doubt.within_tile)
+
+
+class Singleton:
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
+
+    def choose(self, doubt: Doubt) -> Query:
+        slots = doubt.layout.tile(int(np.argmax(doubt.tile_log_mass + np.log(doubt.tile_peak))))
+        slot = slots.start + int(np.argmax(doubt.within_tile[slots]))
+        return Query(span(doubt.layout.around(slot, 1)), self._pace.fixed_dwell_s())
+
+
+class SortPM:
+    """The textbook rule: the likeliest slots, up to half the mass."""
+
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
+
+    def choose(self, doubt: Doubt) -> Query:
+        # Slots under 1 / (2 · slots) cannot add up to half, so only the others need sorting.
+        mass, size = doubt.tile_mass(), doubt.layout.tile_slots
+        tiles = np.flatnonzero(mass * doubt.tile_peak >= 0.5 / doubt.layout.slots)
+        slots = (tiles[:, None] * size + np.arange(size)).ravel()
+        slots = slots[slots < doubt.layout.slots]
+        each = doubt.within_tile[slots] * mass[slots // size]
+        order = np.argsort(-each, kind="stable")
+        prefix = order[: half_mass_size(np.ones(len(each)), each[order])]
+        return Query.of_slots(slots[prefix], self._pace.fixed_dwell_s())
+
+
+class OverBins:
+    """Any rule that picks a set of bins from their posterior."""
+
+    def __init__(self, pace: Pace, rule: SetRule, rng: np.random.Generator) -> None:
+        self._pace, self._rule, self._rng = pace, rule, rng
+
+    def choose(self, doubt: Doubt) -> Query:
+        mass = doubt.bin_mass()
+        bins = np.asarray(self._rule(mass / mass.sum(), self._rng))
+        slots = (2 * bins[:, None] + np.arange(-1, 2)).clip(0, doubt.layout.slots - 1)
+        return Query.of_slots(slots.ravel(), self._pace.fixed_dwell_s())
+
+
+def _random_half(mass: Floats, rng: np.random.Generator) -> Indices:
+    return rng.choice(len(mass), max(len(mass) // 2, 1), replace=False)
+
+
+_ON_TILES: dict[str, Callable[[Pace], Policy]] = {
+    "sortpm-plus": SortPMPlus,
+    "sortpm": SortPM,
+    "singleton": Singleton,
+    "sweep": Sweep,
+}
+_ON_INTERVALS = ("hiepm", "dyapm", "bisection")
+
+
+def named_policy(name: str, pace: Pace, rng: np.random.Generator) -> Policy:
+    if name.lower() in _ON_TILES:
+        return _ON_TILES[name.lower()](pace)
+    if name.lower() == "random":
+        return OverBins(pace, _random_half, rng)
+    if name.lower() in _ON_INTERVALS:
+        from sdrsearch.engine.policies import interval_rule  # numba is slow to load
+
+        return OverBins(pace, interval_rule(name.lower()), rng)
+    if users := load_user_policy(name):
+        return OverBins(pace, users.choose, rng)
+    names = ", ".join([*_ON_TILES, *_ON_INTERVALS, "random"])
+    raise InputError(f"--policy {name} does not run on a receiver; use {names} or FILE.py:Class")
+
+
+def halve_full_tiles(query: Query, doubt: Doubt, rng: np.random.Generator) -> Query:
+    """Leave out the less likely part of each tuning, for a pooled sum to be measured against."""
+    layout, chosen = doubt.layout, []
+    for tile in layout.tiles_of(query.spans):
+        slots = layout.tile(tile)
+        members = slots.start + np.flatnonzero(query.members(slots))
+        bins = np.unique(members - members % 2)
+        if len(bins) > layout.reach // 2:
+            mass = np.convolve(doubt.within_tile[slots], [0.5, 1, 0.5], "same")
+            mass = mass[(bins - slots.start).clip(0)] * rng.uniform(1, 1.001, len(bins))
+            bins = bins[half_mass_prefix(mass)]
+        chosen.append(bins)
+    return Query.of_slots(np.concatenate(chosen), query.dwell_s)

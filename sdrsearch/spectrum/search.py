@@ -1,0 +1,113 @@
+"""What the searches for emitters and for free channels have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdrsearch.spectrum.contrast import Term
+from sdrsearch.spectrum.grouping import Group
+from sdrsearch.spectrum.layout import Floats, Heard, Mask, Query, runs_of, span
+from sdrsearch.spectrum.policies import Doubt, Policy, halve_full_tiles
+from sdrsearch.spectrum.survey import Survey
+
+_CHUNK_SLOTS = 2**14
+
+
+@dataclass(frozen=True)
+class Goal:
+    error: float
+    count: int | None
+    """How many to find. None is all of them."""
+    searched: Mask
+    """By slot: false where the user wants nothing reported."""
+    listen_s: float = 0.0
+    log_prior: Floats | None = None
+    """By slot. It steers the queries and has no say in the answer."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: str
+    groups: list[Group]
+    watched_s: float
+    """The least time that any searched bin was heard for."""
+    notes: tuple[str, ...] = ()
+
+
+class BandSearch(ABC):
+    """Ask and tell over a band. With no policy it can only be told, as in a replay."""
+
+    def __init__(
+        self,
+        survey: Survey,
+        goal: Goal,
+        policy: Policy | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> None:
+        self.survey, self.goal, self.layout = survey, goal, survey.layout
+        self.doubt = Doubt(self.layout)
+        self.status = "undecided"
+        self._policy, self._rng = policy, rng or np.random.default_rng(0)
+        self._focus: Query | None = None
+        """A query that the evidence itself calls for, whatever the policy."""
+        self._out_of_time = False
+        padding = (0, self.layout.tiles * self.layout.tile_slots - self.layout.slots)
+        self._searched = np.pad(goal.searched, padding)
+        self._log_prior = None if goal.log_prior is None else np.pad(goal.log_prior, padding)
+
+    @property
+    def done(self) -> bool:
+        return self.status != "undecided" or self._out_of_time
+
+    def ask(self) -> Query:
+        if self._focus:
+            return self._focus
+        assert self._policy
+        query = self._policy.choose(self.doubt)
+        return halve_full_tiles(query, self.doubt, self._rng) if self.survey.pooled else query
+
+    def tell(self, query: Query, heard: Heard) -> None:
+        self._out_of_time = not heard.captures
+        self.survey.add(heard.captures, query)
+        self._focus = self._conclude()
+
+    @abstractmethod
+    def _conclude(self) -> Query | None:
+        """Set `status` if the search is over. Otherwise, say what must be heard next, if anything."""
+
+    @abstractmethod
+    def answer(self) -> Answer: ...
+
+    def _tile_runs(self, changes: list[slice]) -> Iterator[tuple[slice, slice]]:
+        """The changed tiles in runs of bounded size, as (tiles, their slots)."""
+        size = self.layout.tile_slots
+        changed = np.zeros(self.layout.tiles, bool)
+        for slots in changes:
+            changed[slots.start // size : -(-slots.stop // size)] = True
+        most = max(1, _CHUNK_SLOTS // size)
+        for first, stop in runs_of(changed).tolist():
+            for start in range(first, stop, most):
+                end = min(start + most, stop)
+                yield slice(start, end), slice(start * size, end * size)
+
+    def _set_doubt(self, tiles: slice, slots: slice, log_weight: Floats) -> None:
+        if self._log_prior is not None:
+            log_weight = log_weight + self._log_prior[slots]
+        shape = (-1, self.layout.tile_slots)
+        looks = self.survey.sums[Term.LOOKS, slots]
+        self.doubt.update(tiles, log_weight.reshape(shape), looks.reshape(shape))
+
+    def _glance(self, center: int, looks: float = 32) -> Query:
+        """A short capture at one tuning, enough to compare its floor with its neighbours'."""
+        slots = self.layout.around(center, self.layout.reach)
+        return Query(span(slots), looks / self.layout.looks_per_s, center=center - center % 2)
+
+    def _close_seam(self) -> Query | None:
+        center = self.survey.open_seam()
+        return None if center is None else self._glance(center)
+
+    def _watched_s(self, slots: Mask) -> float:
+        listened_s = self.survey.sums[Term.LISTENED_S][slots]
+        return max(float(listened_s.min()), 0.0) if len(listened_s) else 0.0

@@ -1,0 +1,167 @@
+"""Emitters in a recording: one tuning, so the floor must come from the spectrum's own shape."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from sdrsearch.spectrum.grouping import Group, group_emitters
+from sdrsearch.spectrum.layout import Floats, Mask, Stretch
+from sdrsearch.spectrum.likelihood import energy_quantile, log_mixture_ratio, log_ratio
+
+_WIDE_SIGNAL = 10 ** (2 / 10)
+"""What covers a fifth of the band is floor unless it stands this far above the rest."""
+_STOPBAND = 10 ** (-10 / 10)
+_WORST_IMAGE = 10 ** (-25 / 10)
+_LINE_BINS = 3
+_REPORTED_SHARE = 0.6
+"""Of the least SNR. Below it, a long recording would report the floor's own bumps."""
+
+
+class Snapshot:
+    """All stretches of one tuning. Arrays are by slot, from `first_slot`."""
+
+    def __init__(self, stretches: Sequence[Stretch]) -> None:
+        self.first_slot = stretches[0].first_slot
+        self._dc = stretches[0].dc_slot - self.first_slot
+        self._by_time = np.array([stretch.energies for stretch in stretches])
+        self._looks_by_time = np.array([stretch.looks for stretch in stretches])
+        self.dwell_s = sum(stretch.dwell_s for stretch in stretches)
+        self.energies = self._looks_by_time @ self._by_time / self._looks_by_time.sum()
+        self._levels = np.median(self._by_time, axis=1).astype(float)
+        # Where the level moves, the loud stretches outweigh the rest.
+        weights = self._looks_by_time * self._levels
+        self._white_looks = float(weights.sum() ** 2 / (weights * self._levels).sum())
+        self._smooth = ndimage.median_filter(self.energies, 13, mode="mirror")
+        self._pedestal = _pedestal(self._smooth)
+        self._set_floor(self._pedestal)
+        self.dropped: list[Group] = []
+        """What `emitters` last put down to the receiver."""
+
+    def _set_floor(self, passband: Mask) -> None:
+        smooth = self._smooth
+        local = ndimage.grey_opening(smooth, max(len(smooth) // 5, 3))
+        typical = np.quantile(local[passband], 0.3)
+        raised, _ = ndimage.label(local > 1.15 * typical)
+        signals = np.unique(raised[local > _WIDE_SIGNAL * typical])
+        floor = np.where(np.isin(raised, signals), typical, local)
+        self.heard: Mask = smooth > _STOPBAND * typical
+        """False in a filter's stopband, where nothing on the air can be heard."""
+        # The opening runs along the noise's troughs, so lift it to the noise's middle.
+        ratio = self.energies / floor
+        quiet = self.heard & (ratio < max(1.5, energy_quantile(np.array(self._white_looks), 5)))
+        lift = np.median(ratio[quiet]) if quiet.any() else 1.0
+        self.floor: Floats = np.maximum(floor * lift, _STOPBAND * typical)
+        self.snr: Floats = self.energies / self.floor - 1
+        troughs = self.snr[self.heard & (self.snr < 0)]
+        spread = 1.4826 * np.median(-troughs) if len(troughs) else 0.0
+        self.looks = 1 / max(1 / self._white_looks, float(spread) ** 2)
+        """As many as the floor's own spread allows."""
+
+    def take_pedestal_for_a_signal(self) -> bool:
+        """Use the floor outside a plateau around DC, if there is a flat one to use."""
+        outside = self._smooth[~self._pedestal]
+        if len(outside) < len(self._smooth) // 10:
+            return False
+        low, high = np.quantile(outside, [0.1, 0.6])
+        if high > low * max(1.2, 1 + 3 / math.sqrt(self._white_looks)):
+            return False
+        self._set_floor(~self._pedestal)
+        return True
+
+    def floor_everywhere(self) -> Floats:
+        """The floor, following the spectrum down into the stopband."""
+        return np.minimum(self.floor, 1.2 * self._smooth)
+
+    def log_miss(self, min_snr: float) -> Floats:
+        return log_ratio(self.looks * self.snr, np.array(self.looks), min_snr)
+
+    def could_hide(self, min_snr: float, error: float, searched: Mask) -> bool:
+        """Whether the recording is too short or rough to rule out an emitter at `min_snr`."""
+        log_miss = self.log_miss(min_snr)[searched & self.heard]
+        return not len(log_miss) or bool(np.exp(log_miss.clip(-60, 60)).mean() > error)
+
+    def emitters(self, min_snr: float, error: float, searched: Mask) -> list[Group]:
+        """In bins from `first_slot`."""
+        least = min(min_snr, 1.0)
+        log_hit = log_mixture_ratio(self.looks * self.snr, np.array(self.looks), least)
+        log_odds = log_hit - math.log(max(int(searched.sum()), 1))
+        sure = searched & (log_odds >= -math.log(error)) & (self.snr >= _REPORTED_SHARE * min_snr)
+        raised = self.snr >= max(_REPORTED_SHARE * least, 2.5 / math.sqrt(self.looks))
+        occupied = _in_bins(sure) | ((raised | self._in_a_burst()) & searched)[::2]
+        groups, self.dropped = [], []
+        for group in group_emitters(self.snr[::2], occupied, _in_bins(sure)):
+            slots = slice(2 * group.first, 2 * group.stop - 1)
+            if self._is_artefact(group, searched):
+                self.dropped.append(group)
+                continue
+            odds = log_odds[max(slots.start - 1, 0) : slots.stop + 1].max()
+            probability = math.exp(-np.logaddexp(0, -odds))
+            groups.append(replace(group, probability=probability, ambiguous=self._doubtful(group)))
+        return groups
+
+    def _in_a_burst(self) -> Mask:
+        """Slots that stand out for a while. They hold a burst together that averages to little."""
+        limit = np.maximum(energy_quantile(self._looks_by_time, 4.5), 2)
+        shape = self.floor / np.median(self.floor)
+        loud = self._by_time / shape > (self._levels * limit)[:, None]
+        return np.asarray(ndimage.binary_closing(loud.any(axis=0), np.ones(7)))
+
+    def _history(self, slot: int) -> Floats:
+        return np.asarray(self._by_time[:, slot] - self.floor[slot], float)
+
+    def _is_steady_line(self, group: Group) -> bool:
+        width = np.count_nonzero(self.snr[2 * group.first : 2 * group.stop : 2] > group.snr / 10)
+        history = self._history(2 * group.peak)
+        noise = 1.3 * math.sqrt((1 + 2 * max(group.snr, 0)) / np.median(self._looks_by_time))
+        least = 0.3 * history.mean() - noise * self.floor[2 * group.peak]
+        return bool(width <= _LINE_BINS and np.quantile(history, 0.1) > least)
+
+    def _mirror(self, group: Group) -> int | None:
+        """The slot across DC, if it is strong enough for this to be its image."""
+        mirror = round(2 * self._dc - 2 * group.peak)
+        near = np.arange(max(mirror - 2, 0), min(mirror + 3, len(self.snr)))
+        if len(near) and _WORST_IMAGE * self.snr[near].max() > group.snr:
+            return int(near[np.argmax(self.snr[near])])
+        return None
+
+    def _is_artefact(self, group: Group, searched: Mask) -> bool:
+        """A bare DC line, an IQ image, or the skirt of something that is not being searched for."""
+        if abs(2 * group.peak - self._dc) <= 1.5 and self._is_steady_line(group):
+            return True
+        for edge, outward in ((2 * group.first - 2, -1), (2 * group.stop, 1)):
+            beyond = (edge + outward * np.arange(5)).clip(0, len(self.snr) - 1)
+            if not searched[beyond[0]] and self.snr[beyond].max() > 12 * group.snr:
+                return True
+        if (mirror := self._mirror(group)) is None or len(self._by_time) < 8:
+            return False
+        own, source = self._history(2 * group.peak), self._history(mirror)
+        own, source = own - own.mean(), source - source.mean()
+        return bool(own @ source > 0.7 * math.sqrt((own @ own) * (source @ source)))
+
+    def _doubtful(self, group: Group) -> bool:
+        weights = self.snr[2 * group.first : 2 * group.stop : 2].clip(1e-9)
+        middle = 2 * np.average(np.arange(group.first, group.stop), weights=weights)
+        on_dc = abs(middle - self._dc) <= max(2, 0.2 * np.count_nonzero(weights > group.snr / 30))
+        return bool(on_dc or self._is_steady_line(group) or self._mirror(group) is not None)
+
+
+def _in_bins(by_slot: Mask) -> Mask:
+    """Bins that are marked, or that share a marked slot with no marked bin beside it."""
+    bins = by_slot[::2].copy()
+    between = by_slot[1 : 2 * len(bins) - 1 : 2] & ~bins[:-1] & ~bins[1:]
+    bins[:-1] |= between
+    bins[1:] |= between
+    return bins
+
+
+def _pedestal(smooth: Floats) -> Mask:
+    """The band without ends that a filter has taken down on both sides alike."""
+    low = smooth < np.quantile(smooth, 0.55) / 2
+    left, right = int(np.argmin(low)), int(np.argmin(low[::-1]))
+    passband = np.ones(len(smooth), bool)
+    if abs(left - right) <= len(smooth) // 20:
+        passband[:left] = passband[len(smooth) - right :] = False
+    return passband

@@ -1,0 +1,99 @@
+"""The search for free channels: the same evidence, with the two hypotheses exchanged."""
+
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+from sdrsearch.spectrum import channels
+from sdrsearch.spectrum.contrast import Term
+from sdrsearch.spectrum.grouping import Group
+from sdrsearch.spectrum.layout import Query
+from sdrsearch.spectrum.search import Answer, BandSearch
+
+_NOT_SEARCHED = np.float32(1e30)
+_FARTHEST_TILES = 64
+"""How far to look for a lower floor, in case a signal fills every tuning near the channel."""
+
+
+class VacancySearch(BandSearch):
+    def __init__(self, *arguments: Any, channel_bins: int) -> None:
+        super().__init__(*arguments)
+        self._bins = channel_bins
+        count = self.layout.bins - channel_bins + 1
+        self._free_nats = channels.free_nats(count, self.goal.error)
+        self._taken_nats = channels.taken_nats(channel_bins, self.goal.error)
+        self._worst = np.zeros(count, np.float32)
+        self._free = np.zeros(count, bool)
+        self._free_count = 0
+        self._open_tiles = np.ones(self.layout.tiles, bool)
+        self._update([slice(0, self.layout.slots)])
+
+    def _update(self, changes: list[slice]) -> None:
+        size, layout = 2 * self._bins - 1, self.layout
+        affected = [
+            layout.around((c.start + c.stop) // 2, c.stop - c.start + size) for c in changes
+        ]
+        for tiles, slots in self._tile_runs(affected):
+            # Every channel that holds one of these slots lies within `near`.
+            near = slice(max(slots.start - size, 0) // 2 * 2, min(slots.stop + size, layout.slots))
+            sums = self.survey.sums[:, near]
+            log_miss = np.where(self._searched[near], sums[Term.LOG_MISS], _NOT_SEARCHED)
+            pending = (log_miss > -self._free_nats) | (sums[Term.LISTENED_S] < self.goal.listen_s)
+            worst = channels.worst_in_channels(log_miss, self._bins)
+            free = channels.worst_in_channels(pending.astype(np.float32), self._bins) == 0
+            starts = slice(near.start // 2, near.start // 2 + len(worst))
+            self._free_count += int(free.sum()) - int(self._free[starts].sum())
+            self._worst[starts], self._free[starts] = worst, free
+
+            # Stay with the channel that is furthest along, unless one of its slots looks taken.
+            progress = uniform_filter1d(-log_miss.clip(-self._free_nats, 0), size)
+            middles = slice(size // 2, size // 2 + 2 * len(worst), 2)
+            by_middle = np.full(len(log_miss), -np.inf, np.float32)
+            undecided = ~free & (worst < self._taken_nats)
+            by_middle[middles] = np.where(undecided, 3 * progress[middles] - worst.clip(0), -np.inf)
+            weight = np.where(pending, maximum_filter1d(by_middle, size), -np.inf)
+            padded = np.full(slots.stop - slots.start, -np.inf, np.float32)
+            inside = weight[slots.start - near.start : slots.stop - near.start]
+            padded[: len(inside)] = inside
+            self._open_tiles[tiles] = np.isfinite(padded).reshape(-1, layout.tile_slots).any(axis=1)
+            self._set_doubt(tiles, slots, padded)
+
+    def _chosen(self) -> list[Group]:
+        if not self._free_count:
+            return []
+        return channels.pick_channels(self._worst, self._free, self._bins, self.goal.count)
+
+    def _conclude(self) -> Query | None:
+        self._update(self.survey.take_changes())
+        exhausted = not self._open_tiles.any()
+        chosen = self._chosen() if exhausted or self.goal.count else []
+        if not exhausted and len(chosen) != self.goal.count:
+            return None
+        if chosen and (query := self._look_further_afield(chosen) or self._close_seam()):
+            return query
+        self.status = "found" if chosen else "none"
+        return None
+
+    def _look_further_afield(self, chosen: list[Group]) -> Query | None:
+        size, last = self.layout.tile_slots, self.layout.slots - 1
+        steps = size * 2 ** np.arange(_FARTHEST_TILES.bit_length())
+        for channel in chosen if self.goal.count else ():
+            for center in (2 * channel.peak + np.concatenate((steps, -steps))).clip(0, last):
+                if np.abs(self.survey.centers - center).min() > size // 2:
+                    return self._glance(int(center), looks=16)
+        return None
+
+    def answer(self) -> Answer:
+        chosen, notes = self._chosen(), []
+        if self.status == "undecided":
+            best = int(np.argmin(self._worst))
+            guess = channels.as_channel(self._worst, best, self._bins, float(self._worst[best]))
+            chosen = chosen or [guess] * bool(self._worst[best] < self._taken_nats)
+        elif chosen and self.goal.count and len(chosen) < self.goal.count:
+            notes.append(f"The band holds only {len(chosen)} of the {self.goal.count} asked for.")
+        reported = np.zeros(len(self._searched), bool)
+        for channel in chosen:
+            reported[2 * channel.first : 2 * channel.stop - 1] = True
+        watched_s = self._watched_s(reported if chosen else self._searched)
+        return Answer(self.status, chosen, watched_s, tuple(notes))
