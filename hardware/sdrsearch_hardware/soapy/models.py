@@ -39,6 +39,7 @@ MODELS = {
         usable_share=0.8,
         bursts=True,
         settle_s=1e-4,
+        settle_samples=1024,
         retune_s=4e-3,
         remedy="check its cable and its USB permissions, and run `sudo uhd_images_downloader`; "
         "name a networked USRP like usrp:addr=192.168.10.2",

@@ -19,7 +19,8 @@ MAX_FAILURES = 12
 
 _END_BURST, _TIMEOUT, _OVERFLOW = 2, -1, -4
 _READ_TIMEOUT_US = 100_000
-_DRAIN_TIMEOUT_US = 20_000
+_DRAIN_TIMEOUT_US = 10_000
+_DRAIN_TIMEOUTS = 3  # one alone may be a hiccup
 _MAX_BURST_SAMPLES = 2**27  # UHD counts a burst in 28 bits
 _BLOCK_SAMPLES = 2**17  # handled in under a millisecond, so the device's queue never fills
 _LEAST_KEPT_SAMPLES = 4096
@@ -136,10 +137,13 @@ class Stream:
     def _drain(self) -> None:
         """UHD stops the device and keeps what it had already sent."""
         deadline_s = time.monotonic() + MAX_STALLS * STALL_S
-        while self._read(self._scratch, _DRAIN_TIMEOUT_US) not in (0, _TIMEOUT):
+        timeouts = 0
+        while timeouts < _DRAIN_TIMEOUTS:
+            silent = self._read(self._scratch, _DRAIN_TIMEOUT_US) in (0, _TIMEOUT)
+            timeouts = timeouts + 1 if silent else 0
             if time.monotonic() > deadline_s:
                 raise RadioError("the radio's stream does not stop; unplug it and plug it in again")
-        self.elapsed_s += _DRAIN_TIMEOUT_US * 1e-6
+        self.elapsed_s += _DRAIN_TIMEOUTS * _DRAIN_TIMEOUT_US * 1e-6
 
     def close(self) -> None:
         handle, self._handle, self._running = self._handle, None, False

@@ -4,6 +4,7 @@
 #include <SoapySDR/Device.hpp>
 #include <SoapySDR/Logger.hpp>
 #include <SoapySDR/Registry.hpp>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <sstream>
@@ -15,6 +16,13 @@
 using namespace SoapySDR;
 using std::string;
 using Words = std::vector<string>;
+
+// A signal in the middle of a call would leave its reply unread.
+struct Uninterrupted {
+    Uninterrupted() { sigset_t all; sigfillset(&all); pthread_sigmask(SIG_BLOCK, &all, &before); }
+    ~Uninterrupted() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    sigset_t before;
+};
 
 class Link {
 public:
@@ -31,6 +39,7 @@ public:
     ~Link() { if (file) fclose(file); }
 
     template <class... Arguments> string ask(const Arguments &...arguments) const {
+        const Uninterrupted meanwhile;
         std::ostringstream request;
         request.precision(17);
         ((request << arguments << '\t'), ...) << '\n';
@@ -108,6 +117,7 @@ public:
     int activateStream(Stream *, const int flags, const long long, const size_t samples) override { return stoi(ask("activate", flags, samples)); }
     int deactivateStream(Stream *, const int, const long long) override { return stoi(ask("deactivate")); }
     int readStream(Stream *, void *const *buffers, const size_t samples, int &flags, long long &, const long timeoutUs) override {
+        const Uninterrupted meanwhile;
         flags = 0;
         const int count = stoi(ask("read", samples, timeoutUs));
         return count > 0 ? fread(buffers[0], 2 * sizeof(float), count, file) : count;

@@ -272,11 +272,11 @@ class StandIn:
     def read(self, samples, timeout_us):
         timeout_s = int(timeout_us) * 1e-6
         self.unplugged |= self._strikes("unplug")
-        if self.unplugged or self._wedged:
+        if self.unplugged or (self._wedged and self._running):
             time.sleep(timeout_s)
             return TIMEOUT
         self._catch_up()
-        if self._running and (code := self._read_error()):
+        if code := self._read_error():
             return code
         samples = min(int(samples), 2**15 if self.kind.driver == "uhd" else self._packet)
         if self._strikes("short_read"):
@@ -296,6 +296,7 @@ class StandIn:
         if self._real_time:
             first_s = self._started_s + (self._taken - self._queued()) / self.settings["rate"]
             self._device.clock.now_s = first_s - self._born_s
+        self._device.set_sample_rate(self.settings["rate"])
         block = np.concatenate([self._device.read_as(*run) for run in self._pop(samples)])
         if self._real_time:
             time.sleep(max(0, ready_s - time.monotonic()))
@@ -307,7 +308,7 @@ class StandIn:
             self._queue.clear()
             return OVERFLOW
         for fault, code in READ_ERRORS.items():
-            if self._strikes(fault):
+            if (self._running or code == TIMEOUT) and self._strikes(fault):
                 self._wedged = fault == "wedge"
                 if code != TIMEOUT:
                     self._device.skip(1237)  # lost, so that what follows does not join up

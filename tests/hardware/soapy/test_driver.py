@@ -49,7 +49,7 @@ class TestSoapyRadio(RadioContract):
 
     @pytest.fixture
     def radio_signal_hz(self):
-        return TONE_HZ
+        return TONE_HZ + 8e3  # exactly on DC, a saturating tone would be a constant
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_usrp_is_asked_for_finite_bursts(plug_in, connect):
     radio = connect(stand_in, sample_rate_hz=np.float32(4e6), gain_db=np.float32(30))
     radio.tune(np.float32(450e6))
     assert sum(map(len, radio.capture(np.int64(300_000)))) == 300_000
-    assert stand_in.bursts == [300_000 + 400]
+    assert stand_in.bursts == [300_000 + 1024]
 
 
 def test_radio_time_counts_the_whole_transfer_of_a_hackrf(plug_in, connect):

@@ -46,6 +46,7 @@ def test_sweeps_repeat_at_the_interval_for_the_duration(cli, radio):
 
 
 def test_sweep_says_when_it_clipped(cli, radio):
+    Path("scene.toml").write_text('emitters = [{center_hz = "431.6M", snr_db = 40}]')
     outcome = cli("sweep", *radio, "-f", "431M:432M", "-i", 0, "--gain", 70, "--no-save")
     assert "Lower --gain" in outcome.err and not Path("runs").exists()
 
