@@ -4,13 +4,13 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
+from scipy import fft, special
 
 from sdrsearch_hardware.radio import Samples
 from sdrsearch_sim.air import Floats, add_bands
 from sdrsearch_sim.frontend import FrontEnd, Tuning
 
-_SEGMENTS = tuple(size << shift for shift in range(10, 15) for size in (4, 5, 6, 7))
+_SEGMENTS = (4096, 6144, 8192, 12288, 16384, 24576, 32768)
 _OVERLAP_SHARE = 16
 _TONE_ROW = 256
 
@@ -82,10 +82,10 @@ class Stream:
         return signal
 
     def _noise(self, lines: Floats) -> Samples:
-        spectrum = self._front_end.rng.standard_normal(2 * len(lines), np.float32).view(
-            np.complex64
-        )
-        spectrum *= fft.ifftshift(np.sqrt(np.abs(lines.astype(np.float32)) / 2))
+        # Looking 16 random bits up in a table is several times quicker than drawing a Gaussian.
+        picks = self._front_end.rng.bit_generator.random_raw(len(lines) // 2).view(np.uint16)
+        spectrum = _gaussians().take(picks).view(np.complex64)
+        spectrum *= fft.ifftshift(np.sqrt(np.abs(lines.astype(np.float32))))
         noise: Samples = fft.ifft(spectrum, norm="forward", overwrite_x=True)
         return noise
 
@@ -97,6 +97,12 @@ class Stream:
             segment[:overlap] = segment[:overlap] * rise + self._tail[:overlap] * rise[::-1]
         self._tail = segment[samples:]
         return segment[:samples]
+
+
+@cache
+def _gaussians() -> NDArray[np.float32]:
+    """Equally likely values of a Gaussian, for I or Q of unit power."""
+    return np.asarray(special.ndtri((np.arange(2**16) + 0.5) / 2**16) / np.sqrt(2), np.float32)
 
 
 @cache
