@@ -13,6 +13,9 @@ Out = Annotated[
 ]
 NoSave = Annotated[bool, Option("--no-save", help="Do not store the run.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw the run as PNG, SVG or PDF.")]
+Ui = Annotated[
+    bool, Option("--ui", help="Show the run on a local page, which stays up until Ctrl-C.")
+]
 MaxTime = Annotated[str | None, Option(metavar="T", help="Stop after this much radio time.")]
 Band = Annotated[str | None, Option(metavar="LOW:HIGH", help="Where to search, like 400M:528M.")]
 Bin = Annotated[str | None, Option(metavar="HZ", help="The width of a bin, like 25k.")]

@@ -2,10 +2,11 @@
 
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +68,35 @@ def progress_line(describe: Callable[[object], str | None]) -> Iterator["list[Li
         yield [show]
 
 
+def announce_page(url: str) -> None:
+    """Give the dashboard's address, and open it for someone who sits at a desktop."""
+    tell_user(f"Dashboard: {url}")
+    # With no desktop, a text browser would take over the terminal.
+    desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    if desktop and sys.stderr.isatty():
+        import threading
+        import webbrowser
+
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
+@contextmanager
+def dashboard(wanted: bool) -> Iterator["list[Listener]"]:
+    """Listeners that feed a local page. It outlives a job that ends by itself, until Ctrl-C."""
+    if not wanted:
+        yield []
+        return
+    from sdrsearch.ui.live import LivePage
+
+    with closing(LivePage()) as page:
+        announce_page(page.url)
+        yield [page.tell]
+        with suppress(KeyboardInterrupt):
+            sys.stdout.flush()
+            tell_user(f"The dashboard stays at {page.url} until you press Ctrl-C.")
+            page.wait()
+
+
 def run_job(
     job: Callable[..., "Result"],
     progress: Callable[[object], str | None],
@@ -75,6 +105,7 @@ def run_job(
     out: Path | None,
     no_save: bool,
     plot: Path | None = None,
+    ui: bool = False,
 ) -> None:
     """Call `job(out=, save=, listeners=)`, print its answer and exit with its code."""
     with ExitStack() as stack:
@@ -87,8 +118,10 @@ def run_job(
             from tempfile import TemporaryDirectory
 
             out = Path(stack.enter_context(TemporaryDirectory()))
+        page = stack.enter_context(dashboard(ui))
         try:
-            with progress_line(progress) as listeners:
+            with progress_line(progress) as line:
+                listeners = [*line, *page]
                 result = job(out=out, save=borrowed or not no_save, listeners=listeners)
         except KeyboardInterrupt as interrupt:
             tell_user(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]))
