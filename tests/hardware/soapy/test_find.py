@@ -1,0 +1,73 @@
+"""`find` through the real SoapySDR, on each kind of radio and under each fault."""
+
+import pytest
+from stand_in import SURVIVABLE_FAULTS
+
+from sdrsearch_hardware.soapy import stream
+from sdrsearch_sim.scene import Emitter
+
+KINDS = ["b210", "hackrf", "rtlsdr"]
+EMITTERS = [
+    Emitter(center_hz=433.9125e6, width_hz=25e3, snr_db=25),
+    Emitter(center_hz=438.2625e6, width_hz=25e3, snr_db=8),
+]
+# Every 25 kHz bin of the band is taken, but for 435.0 to 435.4 MHz.
+CROWD = [
+    Emitter(center_hz=center_hz, snr_db=15)
+    for center_hz in range(434_012_500, 437_000_000, 100_000)
+    if not 435.0e6 < center_hz < 435.4e6
+]
+
+
+@pytest.fixture
+def find(cli):
+    def run(stand_in, *options, band="430M:442M"):
+        common = ["--band", band, "--bin", "25k", "--min-snr", 3, "--seed", 1, "--json"]
+        return cli("find", "--radio", stand_in.uri, *common, *options)
+
+    return run
+
+
+@pytest.fixture(params=[None, *SURVIVABLE_FAULTS])
+def faults(request, monkeypatch):
+    monkeypatch.setattr(stream, "STALL_S", 0.005)
+    monkeypatch.setattr(stream, "_READ_TIMEOUT_US", 2000)
+    return {request.param: 2 if request.param in ("short_read", "slow_lock") else 7}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_find_all_and_vacant_are_right(plug_in, exits, find, kind, faults):
+    (fault,) = faults
+    stand_in = plug_in(kind, EMITTERS, faults)
+    one, every = find(stand_in).json, find(stand_in, "--all").json
+    truth_hz = [emitter.center_hz for emitter in EMITTERS]
+    assert one["status"] == "found" and one["emitters"][0]["peak_hz"] in truth_hz
+    assert [emitter["peak_hz"] for emitter in every["emitters"]] == truth_hz
+    assert fault is None or stand_in.struck[fault]
+
+    exits.close()
+    stand_in = plug_in(kind, CROWD, faults)
+    (channel,) = find(stand_in, "--vacant", "--width", "300k", band="434M:437M").json["channels"]
+    assert 434.925e6 <= channel["low_hz"] < channel["high_hz"] <= 435.4e6
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_empty_band_is_none(plug_in, find, kind):
+    assert find(plug_in(kind, faults={"overflow": 11, "short_read": 2})).code == 1
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_dead_radio_is_never_a_free_channel(plug_in, find, kind):
+    assert find(plug_in(kind, faults={"dead": 1}), "--vacant").code == 4
+
+
+def test_a_signal_that_clips_is_one_emitter(plug_in, find):
+    stand_in = plug_in("rtlsdr", [Emitter(center_hz=433.9125e6, snr_db=55)])
+    assert [found["peak_hz"] for found in find(stand_in, "--all").json["emitters"]] == [433.9125e6]
+
+
+def test_a_pulled_cable_ends_in_exit_4_with_the_run_stored(plug_in, find, cli):
+    stand_in = plug_in("b210", faults={"unplug": 6})
+    outcome = find(stand_in, "--out", "run")
+    assert outcome.code == 4 and "cable" in outcome.err and not stand_in.is_open
+    assert cli("replay", "run", "--json").json["radio_time_s"] > 0
