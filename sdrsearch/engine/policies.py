@@ -16,6 +16,8 @@ from sdrsearch.engine.beliefs import Belief, Vector
 from sdrsearch.engine.checks import number_between
 from sdrsearch.engine.groups import EACH, SIZE, best_prefix_size, half_mass_size
 from sdrsearch.engine.information import best_blind_size, information_of, remembered
+from sdrsearch.engine.intervals import Line
+from sdrsearch.engine.intervals import interval_rule as interval_rule
 from sdrsearch.engine.noise import Noise
 from sdrsearch.engine.optimum import MAX_HYPOTHESES, STOP, Optimum, solve
 from sdrsearch.engine.query import BinSet, Interval, Prefix, Query
@@ -159,48 +161,11 @@ class MaxEjs(MaxMi):
         return np.asarray((inside * held + outside * empty).sum(axis=1))
 
 
-class _Line:
-    """The posterior along the bins."""
-
-    def __init__(self, belief: Belief) -> None:
-        self._edges, self._mass_before = groups.cumulative(belief.by_position())
-        self.bins = int(self._edges[-1])
-
-    def below(self, edge: int) -> float:
-        return float(np.interp(edge, self._edges, self._mass_before))
-
-    def cut_nearest(self, mass: float, least: int, most: int) -> int:
-        """The edge from `least` to `most` with the mass below it nearest `mass`."""
-        group = max(1, np.searchsorted(self._mass_before, min(mass, self._mass_before[-1])))
-        around = slice(group - 1, group + 1)
-        edge = np.interp(mass, self._mass_before[around], self._edges[around])
-        return min(max(round(float(edge)), least), most)
-
-    def descend(self, largest: int) -> list[tuple[int, int, float]]:
-        """The deepest node that holds ½, and its heavier child, as (start, stop, mass)."""
-        low, high = 0, self.bins
-        below_low, below_high = 0.0, float(self._mass_before[-1])
-        while high - low > 1:
-            node = (low, high, below_high - below_low)
-            middle = (low + high) // 2
-            below_middle = self.below(middle)
-            if below_middle - below_low >= below_high - below_middle:
-                high, below_high = middle, below_middle
-            else:
-                low, below_low = middle, below_middle
-            child = (low, high, below_high - below_low)
-            if child[2] < 0.5 - 1e-12 and high - low <= largest:
-                return [node, child] if node[1] - node[0] <= largest else [child]
-        return [(low, high, below_high - below_low)]
-
-
 class HiePm(Policy):
     families = ("any", "intervals", "hierarchy")
 
     def ask(self, belief: Belief, told: int) -> Query:
-        nodes = _Line(belief).descend(self._largest)
-        start, stop, _ = min(reversed(nodes), key=lambda node: abs(node[2] - 0.5))
-        return Interval(start, stop)
+        return Interval(*_line_of(belief).hiepm(self._largest))
 
 
 class DyaPm(Policy):
@@ -208,21 +173,19 @@ class DyaPm(Policy):
     takes_cap = False
 
     def ask(self, belief: Belief, told: int) -> Query:
-        line = _Line(belief)
-        start, stop, _ = line.descend(line.bins)[0]
-        return Interval(start, line.cut_nearest(line.below(start) + 0.5, start + 1, stop))
+        return Interval(*_line_of(belief).dyapm())
 
 
 class Bisection(Policy):
-    """One side of the median: the shorter, since it is the quieter."""
-
     families = ("any", "intervals")
     takes_cap = takes_several = False
 
     def ask(self, belief: Belief, told: int) -> Query:
-        line = _Line(belief)
-        cut = line.cut_nearest(0.5, 1, line.bins - 1)
-        return Interval(0, cut) if 0 < cut <= line.bins / 2 else Interval(cut, line.bins)
+        return Interval(*_line_of(belief).bisection())
+
+
+def _line_of(belief: Belief) -> Line:
+    return Line(*groups.cumulative(belief.by_position()))
 
 
 class Sweep(Policy):

@@ -8,9 +8,10 @@ from pydantic import ConfigDict, Field
 
 from sdrsearch.beams.policies import policy_named
 from sdrsearch.errors import InputError, RadioError
-from sdrsearch.files import Strict, read_toml, validate
+from sdrsearch.files import Strict, validate
 from sdrsearch.jobs.align import align
 from sdrsearch.jobs.trials.model import Chance, Model, Outcome, outcome
+from sdrsearch.jobs.trials.study import table_or_file
 from sdrsearch.jobs.trials.truth import Rounds, TruthSettings
 from sdrsearch.runs.journal import Record
 from sdrsearch_sim.array_scene import ArrayScene, SignalPath
@@ -22,7 +23,7 @@ class BeamSettings(Strict):
     model_config = ConfigDict(extra="allow")
 
     array: str | None = None
-    scene: ArrayScene | Path = Field(default_factory=ArrayScene, union_mode="left_to_right")
+    scene: Record | Path = Field(default_factory=dict)
     snr_db: float | None = Field(None, ge=-100, le=100)
     """Of the scene's first path. A scene with no path gets one, at a random angle."""
 
@@ -67,7 +68,7 @@ class Beams(Model):
     def _reference(self, chance: Chance) -> _Source:
         unlimited = self._options | {"pilots": None, "max_time": None}
         found = align(
-            self._array, policy="sweep", seed=chance.policy_seed(), save=False, **unlimited
+            self._array, policy="exhaustive", seed=chance.policy_seed(), save=False, **unlimited
         )
         if found.status == "none":
             raise RadioError("the reference sweep heard no signal; check that the source is on")
@@ -100,7 +101,7 @@ def _said(value: Any) -> _Source:
 
 
 def _scene_of(given: BeamSettings) -> ArrayScene:
-    scene = read_toml(given.scene, ArrayScene) if isinstance(given.scene, Path) else given.scene
+    scene = table_or_file(ArrayScene, given.scene)
     first, *others = scene.paths or [SignalPath()]
     if given.snr_db is not None:
         first = first.model_copy(update={"snr_db": given.snr_db})

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from sdrsearch.errors import InputError
-from sdrsearch.files import Strict, read_toml, validate
+from sdrsearch.files import Model, Strict, read_toml, validate
 from sdrsearch.runs.journal import Record
 
 MAX_CELLS = 10_000
@@ -24,6 +24,10 @@ _HASHED_BYTES = 16 * 2**20
 
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
+
+
+def table_or_file(model: type[Model], given: Record | Path) -> Model:
+    return read_toml(given, model) if isinstance(given, Path) else validate(model, given, "scene")
 
 
 def _lower(value: Any) -> Any:

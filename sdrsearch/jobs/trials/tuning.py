@@ -10,7 +10,7 @@ from sdrsearch.jobs.trials.model import Chance, Model, Outcome, outcome
 from sdrsearch.jobs.tune import tune
 from sdrsearch.jobs.tune.study import read_study
 from sdrsearch.runs.journal import Record
-from sdrsearch.tuning import Tuner
+from sdrsearch.tuning.catalogue import POLICIES
 
 
 class TuningSettings(Strict):
@@ -40,7 +40,8 @@ class Tuning(Model):
             raise InputError("tolerance needs a known best value: a problem or a table")
 
     def check(self, policy: str) -> None:
-        Tuner({"arm": [0, 1]}, budget=100, policy=policy)
+        if policy.lower() not in POLICIES:
+            raise InputError(f"policy is {policy!r}; use one of {', '.join(POLICIES)}")
 
     def run(self, policy: str, chance: Chance) -> Outcome:
         given, seed = self._settings, chance.policy_seed()
