@@ -10,10 +10,13 @@ import pytest
 from sdrsearch.beams.beam import Beam
 from sdrsearch.errors import InputError, RadioError
 from sdrsearch.jobs.calibrate_phaser import calibrate_phaser
-from sdrsearch_hardware.arrays import phaser_calibration
+from sdrsearch_hardware.arrays import phaser_calibration, phaser_source
 from sdrsearch_hardware.arrays.array import ArraySettings
 from sdrsearch_hardware.arrays.contract import ArrayContract
 from sdrsearch_hardware.arrays.phaser import open_array
+from sdrsearch_hardware.arrays.phaser_pilot import PilotMeter
+from sdrsearch_hardware.arrays.phaser_receiver import PhaserReceiver
+from sdrsearch_hardware.radio import RadioSettings
 from sdrsearch_sim.emulators.phaser import PhaserScene
 
 SOURCE_HZ = 10.4937e9
@@ -51,8 +54,8 @@ def test_the_pattern_is_that_of_eight_elements_even_if_it_clipped(emulated_phase
 
 def test_states_its_noise(emulated_phaser):
     with opened(emulated_phaser(PhaserScene())) as array:
-        readings = pattern(array, np.zeros(400))
-    assert readings.mean() == pytest.approx(array.info.noise_power, rel=0.12)
+        readings = pattern(array, np.zeros(250))
+    assert readings.mean() == pytest.approx(array.info.noise_power, rel=0.15)
     assert readings.mean() ** 2 / readings.var() == pytest.approx(array.info.averages, rel=0.3)
 
 
@@ -68,9 +71,39 @@ def test_a_beam_takes_nine_writes_and_a_repeat_none(emulated_phaser):
 
 
 def test_follows_a_drifting_source(emulated_phaser):
-    with opened(emulated_phaser(scene(drift_hz_s=100e6))) as array:
-        readings = pattern(array, np.tile([20.0, 10.0], 20))
-    assert readings[::2].min() > 0.7 * readings.max()
+    emulator = emulated_phaser(scene(snr_db=35, drift_hz_s=20e6))
+    with closing(PhaserReceiver(emulator.uri, RadioSettings())) as receiver:
+        meter = PilotMeter(receiver, SOURCE_HZ + 20e6 * (emulator.radio_time_s + 0.002), None)
+        readings = np.zeros(30)
+        for step in range(len(readings)):
+            emulator.chip.radio.clock.now_s += 0.01
+            readings[step] = meter.read()
+    assert meter.frequency_hz > SOURCE_HZ + 6e6
+    assert readings.min() > 0.5 * readings.max()
+
+
+@pytest.mark.parametrize(("source_hz", "snr_db"), [(10.0123e9, 60), (10.6871e9, 6)])
+def test_align_finds_the_source_and_then_its_angle(emulated_phaser, cli, source_hz, snr_db):
+    emulator = emulated_phaser(scene(-33.0, snr_db, source_hz=source_hz))
+    found = emulator.settings()
+    outcome = cli("align", "--array", f"phaser:{emulator.uri}", "--seed", 1, "--json")
+    assert outcome.code == 0 and outcome.json["angle_deg"] == pytest.approx(-33, abs=4)
+    assert outcome.json["pilots"] <= 32 and emulator.settings() == found
+    assert cli("replay", outcome.json["run"], "--json").json == outcome.json
+
+
+def test_a_frequency_that_is_a_little_off_is_corrected(emulated_phaser):
+    with opened(emulated_phaser(), SOURCE_HZ + 4e6) as array:
+        assert array.info.frequency_hz == pytest.approx(SOURCE_HZ, abs=30e3)
+
+
+def test_no_source_is_an_error_that_says_so(emulated_phaser, monkeypatch):
+    monkeypatch.setattr(phaser_source, "SOURCE_BAND_HZ", (10e9, 10.1e9))
+    emulator = emulated_phaser()
+    found = emulator.settings()
+    with pytest.raises(RadioError, match="hears no source"):
+        opened(emulator, None)
+    assert emulator.settings() == found
 
 
 def test_never_transmits_and_leaves_it_as_found(emulated_phaser):

@@ -43,7 +43,6 @@ class Phaser:
             self._receiver, identity = receiver, receiver.info.identity
             frequency_hz = find_source(receiver, settings.frequency_hz, settings.radio.seed)
             self._meter = meter = PilotMeter(receiver, frequency_hz, settings.pilot_samples)
-            meter.read(_NOISE_FRAMES)
             known = meter.averages <= _MOST_AVERAGES_ON_KNOWN_NOISE
             spacing = spacing_m * meter.frequency_hz / SPEED_OF_LIGHT_M_S
             self._geometry = LinearArray(ELEMENTS, spacing, phase_bits=PHASE_BITS, phase_only=True)

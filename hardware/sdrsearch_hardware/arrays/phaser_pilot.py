@@ -1,6 +1,7 @@
 """The power of a free-running carrier, followed as it drifts."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sdrsearch.errors import InputError, RadioError
 from sdrsearch_hardware.arrays.phaser_receiver import PhaserReceiver
@@ -13,6 +14,7 @@ _HOME_LINE = FFT_SIZE // 2 + FFT_SIZE // 8  # clear of DC, of the image and of t
 _SEARCH_LINES = FFT_SIZE // 16
 _CLEAR_OF_NOISE = 30
 _BACK_OFF_DB = 6
+_FIRST_FRAMES = 64
 
 
 class PilotMeter:
@@ -27,8 +29,15 @@ class PilotMeter:
         self._first_gain_db = receiver.gain_db
         self.frames = samples // self._welch.hop - 1
         self.averages = self._welch.independent_samples(self.frames, 2 * _SIDE_LINES + 1)
-        self._strongest = 0.0
         self._center_on(frequency_hz)
+        first = self._spectrum(_FIRST_FRAMES)
+        near = first[_HOME_LINE - 3 : _HOME_LINE + 4]
+        if near.max() > 1.5 * np.median(first[_HOME_LINE - 24 : _HOME_LINE + 25]):
+            self._line += int(near.argmax()) - 3
+        self._strongest = float(first[self._line])
+        # The Pluto's LO never moves, so its spurs stay where they are seen now.
+        self._spurs = first
+        self._spurs[self._line - 8 : self._line + 9] = 0
 
     @property
     def frequency_hz(self) -> float:
@@ -53,15 +62,15 @@ class PilotMeter:
         beside = self._spectrum(frames)[self._line - 24 : self._line + 25]
         return float(np.median(beside)) * (2 * _SIDE_LINES + 1)
 
-    def _follow(self, power: np.ndarray) -> None:
+    def _follow(self, power: NDArray[np.float64]) -> None:
         first = self._line - _SEARCH_LINES
-        near = power[first : first + 2 * _SEARCH_LINES + 1]
-        # In a null, a spur may be the strongest line; it must not take the carrier's place.
-        if near.max() > max(_CLEAR_OF_NOISE * np.median(near), self._strongest / 100):
+        lines = slice(first, first + 2 * _SEARCH_LINES + 1)
+        near = power[lines] - 2 * self._spurs[lines]
+        if near.max() > max(_CLEAR_OF_NOISE * np.median(power[lines]), self._strongest / 100):
             self._line = first + int(near.argmax())
         self._strongest = max(self._strongest, float(power[self._line]))
 
-    def _spectrum(self, frames: int) -> np.ndarray:
+    def _spectrum(self, frames: int) -> NDArray[np.float64]:
         receiver = self._receiver
         while True:
             heard = self._welch.listen(receiver, self._welch.samples_for(frames))

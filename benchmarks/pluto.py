@@ -1,0 +1,77 @@
+"""radio_time.py's searches through pyadi-iio, with radio time counted by the emulated Pluto.
+
+Then the host's cost of a retune and a capture, beside a plain pyadi-iio script's. Needs the
+`pluto` extra.
+"""
+
+import argparse
+import time
+from contextlib import closing
+
+import adi
+import numpy as np
+from radio_time import BIN_HZ, CASES, MIN_SNR_DB, ideal_sweep_s, report, scenes
+from spectrum_runs import is_wrong
+
+import sdrsearch
+from sdrsearch_hardware.pluto import open_radio
+from sdrsearch_hardware.radio import RadioSettings
+from sdrsearch_sim.emulators.pluto import emulate_pluto
+
+HOPS = 20
+
+
+def searches(case, runs):
+    times_s, wrong, began_s = [], [], time.process_time()
+    for seed, scene in scenes(case, runs, 0):
+        # In real time, the driver measures the retunes at what the emulator counts for them.
+        with emulate_pluto(scene.model_copy(update={"real_time": True}), seed=seed) as pluto:
+            options = {"band": scene.band_hz, "bin": BIN_HZ, "min_snr": MIN_SNR_DB}
+            result = sdrsearch.find(f"pluto:{pluto.uri}", seed=seed, save=False, **options)
+            times_s.append(pluto.radio_time_s)
+        wrong.append(is_wrong(result, scene))
+    report(case, times_s, wrong, time.process_time() - began_s)
+
+
+def hop_costs_ms(pluto, tune, capture):
+    """This thread's CPU time, which leaves the emulator's out, and the radio time, for one hop."""
+    tune(400e6)
+    capture()
+    began = np.array([time.thread_time(), pluto.radio_time_s])
+    for hop in range(1, HOPS + 1):
+        tune(400e6 + hop * 3.2e6)
+        capture()
+    return ([time.thread_time(), pluto.radio_time_s] - began) * 1000 / HOPS
+
+
+def hops(samples):
+    with emulate_pluto() as pluto:
+        with closing(open_radio(pluto.uri, RadioSettings())) as radio:
+            ours = hop_costs_ms(pluto, radio.tune, lambda: list(radio.capture(samples)))
+        sdr = adi.Pluto(pluto.uri)
+        sdr.sample_rate, sdr.rx_buffer_size = 4_000_000, samples
+        sdr.gain_control_mode_chan0 = "manual"
+        sdr._rxadc.set_kernel_buffers_count(1)
+        plain = hop_costs_ms(pluto, lambda hz: setattr(sdr, "rx_lo", int(hz)), sdr.rx)
+        sdr.rx_destroy_buffer()
+    print(
+        f"{samples:7} samples a hop: host {ours[0]:.2f} ms against {plain[0]:.2f} ms "
+        f"({plain[0] / ours[0]:.1f}x), radio time {ours[1]:.2f} ms against {plain[1]:.2f} ms"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=60, help="for mixed; fewer for the others")
+    parser.add_argument("--quick", action="store_true")
+    options = parser.parse_args()
+    runs = 4 if options.quick else options.runs
+    print(f"The ideal sweep takes {ideal_sweep_s():.2f} s.")
+    for case, share in zip(CASES, (1, 2, 6), strict=True):
+        searches(case, max(runs // share, 2))
+    for samples in (4096, 262_144):
+        hops(samples)
+
+
+if __name__ == "__main__":
+    main()
