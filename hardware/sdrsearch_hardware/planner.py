@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from sdrsearch.spectrum.layout import Floats, Layout, Query
+from sdrsearch.spectrum.layout import Floats, Indices, Layout, Query
 
-_CANDIDATES = 12
+_CANDIDATES = (8, 20)
+_NEIGHBOURS = 0.7
+"""What doubt beside the query set counts for. Below 1, so that a first pass leaves no gaps."""
 
 
 class MoveCosts:
@@ -21,14 +23,11 @@ class MoveCosts:
         octave = tiles_apart.bit_length()
         self._total_s[octave] += seconds
         self._count[octave] += 1
-        # An untried distance costs what a shorter one did, and no longer one costs less.
-        tried = self._count > 0
+        # The shortest moves are pooled, an untried distance costs what a shorter one did,
+        # and no longer one costs less.
         means_s = self._total_s / np.maximum(self._count, 1)
-        nearest_s = (
-            self._total_s[: max(np.argmax(tried) + 1, 3)].sum()
-            / self._count[: max(np.argmax(tried) + 1, 3)].sum()
-        )
-        means_s[:3] = nearest_s
+        short = slice(max(int(np.argmax(self._count > 0)) + 1, 3))
+        means_s[short] = self._total_s[short].sum() / self._count[short].sum()
         self._cost_s = np.maximum.accumulate(means_s)
 
     def of(self, tiles_apart: np.ndarray) -> Floats:
@@ -77,26 +76,42 @@ class Planner:
         if abs(tiles[-1] - here) < abs(tiles[0] - here):
             tiles.reverse()
         for tile in tiles:
-            slots = self._layout.tile(tile)
-            need = query.members(slots) * (1.0 if query.doubt is None else query.doubt[slots])
-            if need.any():
-                worth = sensitivity((slots.start + slots.stop) // 2)
-                yield self._best_center(slots.start, need, worth, query.away_from)
+            own = self._layout.tile(tile)
+            middle = (own.start + own.stop) // 2
+            near = self._layout.around(middle, self._layout.width)
+            inside = slice(own.start - near.start, own.stop - near.start)
+            need = np.zeros(near.stop - near.start)
+            need[inside] = query.members(own)
+            needed = near.start + np.flatnonzero(need)
+            if query.doubt:
+                need = np.maximum(need, _NEIGHBOURS * (len(tiles) == 1)) * query.doubt(near)
+            neediest = own.start + int(np.argmax(need[inside]))
+            centers = self._candidates(int(needed[0]), int(needed[-1]), neediest)
+            score = _heard(need, centers - near.start, sensitivity(middle))
+            yield self._best(centers, score, query.away_from)
 
-    def _best_center(self, first: int, need: Floats, worth: Floats, away_from: int | None) -> int:
-        layout, reach = self._layout, self._layout.reach
-        needed = first + np.flatnonzero(need)
-        neediest = first + int(np.argmax(need))
-        # Half the candidates hear all that is needed; half only the neediest slot, from afar.
-        low = np.repeat([needed[-1] - reach + 1, neediest - 0.8 * reach], _CANDIDATES)
-        high = np.repeat([needed[0] + reach + 1, neediest + 0.8 * reach], _CANDIDATES)
-        chance = self._rng.random((2, 2 * _CANDIDATES))
-        centers = ((low + (high - low) * chance[0]) // 2 * 2).astype(int).clip(*self._center_range)
-        offsets = (needed - centers[:, None] + reach + 1).clip(0, layout.width + 1)
-        score = np.concatenate(([0], worth, [0]))[offsets] @ need[needed - first]
+    def _candidates(self, first: int, last: int, neediest: int) -> Indices:
+        """Some centres that hear all of first…last, and more that hear the neediest slot."""
+        reach, flat = self._layout.reach, self._layout.flat_reach - 2
+        slack = reach if last - first > flat else flat
+        low = np.repeat([last - slack + 1, neediest - flat + 2], _CANDIDATES)
+        high = np.repeat([first + slack + 1, neediest + flat], _CANDIDATES)
+        centers = (low + (high - low) * self._rng.random(len(low))) // 2 * 2
+        return np.asarray(centers.astype(int).clip(*self._center_range))
+
+    def _best(self, centers: Indices, score: Floats, away_from: int | None) -> int:
         # A centre used before shares its reference with that visit.
         repeats = np.array([self._visits[center] for center in centers.tolist()])
-        score = (score + 1e-9) * (1 + 0.002 * chance[1]) / (1 + repeats / layout.tiles)
+        score = (score / max(score.max(), 1e-300) + 1e-6) / (1 + repeats / self._layout.tiles)
+        score *= 1 + 0.002 * self._rng.random(len(centers))
         if away_from is not None:
-            score *= np.minimum(np.abs(centers - away_from) // layout.apart, 1) + 1e-6
+            score *= (np.abs(centers - away_from) >= self._layout.apart) + 1e-9
         return int(centers[np.argmax(score)])
+
+
+def _heard(need: Floats, centers: Indices, worth: Floats) -> Floats:
+    """How much of the need a tuning at each centre meets."""
+    width = len(worth)
+    padded = np.concatenate((np.zeros(width), need, np.zeros(width)))
+    firsts = (centers + width - width // 2).clip(0, len(padded) - width)
+    return np.asarray(padded[firsts[:, None] + np.arange(width)] @ worth)

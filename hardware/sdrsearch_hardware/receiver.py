@@ -16,6 +16,7 @@ from sdrsearch_hardware.radio import Radio, RadioInfo
 
 _LEAST_STEPS_A_TUNING = 32
 _LEAST_FRAMES = 3
+_SHOULDERS = 1.14
 _MOST_CLIPPED = 1e-4
 _GAIN_STEP_DB = 10.0
 _DEAD_TRIES = 3
@@ -38,7 +39,11 @@ def live_grid(info: RadioInfo, band_hz: tuple[float, float] | None, bin_hz: floa
 
 
 class Receiver:
-    """`draw` lets a simulated radio skip the IQ. Each capture goes to `emit` as it is made."""
+    """Each capture goes to `emit` as it is made.
+
+    `draw` lets a simulated radio skip the IQ. `shoulders` also keeps where the filter starts to
+    roll off, for a search that confirms what it hears there.
+    """
 
     def __init__(
         self,
@@ -47,13 +52,18 @@ class Receiver:
         rng: np.random.Generator,
         *,
         draw: bool = False,
+        shoulders: bool = False,
     ) -> None:
         self._radio, self._grid, self._draw = radio, grid, draw
         info = radio.info
         self._meter = SlotMeter(info.sample_rate_hz, grid.step_hz)
-        reach = int((info.usable_hz / grid.step_hz - 1) / 2 + 1e-9) * 2
+        heard_hz = max(min(_SHOULDERS * info.usable_hz, 0.91 * info.sample_rate_hz), info.usable_hz)
+        flat_reach, reach = (
+            int((hz / grid.step_hz - 1) / 2 + 1e-9) * 2
+            for hz in (info.usable_hz, heard_hz if shoulders else info.usable_hz)
+        )
         shortest_s = self._meter.welch.samples_for(_LEAST_FRAMES) / info.sample_rate_hz
-        self.layout = Layout(grid.steps, reach, grid.step_hz, shortest_s)
+        self.layout = Layout(grid.steps, reach, grid.step_hz, shortest_s, flat_reach)
         low, high = (grid.slot_at(hz) for hz in info.tuning_range_hz)
         low, high = max(low, -reach), min(high, grid.slots - 1 + reach)
         center_range = (math.ceil(low / 2) * 2, math.floor(high / 2) * 2)

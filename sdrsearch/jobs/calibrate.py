@@ -52,7 +52,7 @@ def calibrate_receiver(*, seed: int | None = None, **options: Any) -> ReceiverCa
     checked, seed = validate(BandOptions, given, "calibrate"), choose_seed(seed)
     with opened(checked.radio_options(), seed) as radio:
         grid, gain_db = live_grid(radio.info, checked.band, checked.bin), radio.gain_db
-        receiver = Receiver(radio, grid, np.random.default_rng(seed))
+        receiver = Receiver(radio, grid, np.random.default_rng(seed), shoulders=True)
         layout = receiver.layout
         survey = Survey(layout, min_snr=0.2)
         ends = (-layout.reach // 2, layout.slots + layout.reach // 2)

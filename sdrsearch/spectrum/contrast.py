@@ -36,6 +36,7 @@ def contrast(
     dwell_s: Floats,
     clipped: Mask,
     min_snr: float,
+    shoulders: Floats | float = 1.0,
 ) -> NDArray[np.float32]:
     """Captures × terms × offsets, from energy ÷ (floor × reference).
 
@@ -64,7 +65,7 @@ def contrast(
         unsteady += (clipped * _CLIPPING_SPLATTER * excess.max(axis=1))[:, None]
     weight = ~deaf / (variance + unsteady**2)
 
-    sensitivity = 1 / (1 + spurs)
+    sensitivity = shoulders / (1 + spurs)
     score = weight * excess / np.maximum(1 + excess * own_share, 1e-6)
     weakest = min_snr * WINDOW_LOSS * (1 - floor_error) * sensitivity
     terms = np.empty((len(ratio), len(Term), ratio.shape[1]), np.float32)

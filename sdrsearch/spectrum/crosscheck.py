@@ -51,7 +51,9 @@ def cross_check(survey: Survey, slot: int, listen_s: float) -> Verdict | Query:
     layout, seen = survey.layout, _sightings(survey, slot)
     best = int(np.argmax(log_mixture_ratio(seen.excess, seen.looks, survey.least_level)))
     center = int(seen.centers[best])
-    far = np.abs(seen.centers - center) >= layout.apart
+    # An alias comes in at the same frequency from any tuning that has it on a shoulder.
+    flat = np.abs(seen.centers - slot) <= layout.flat_reach
+    far = flat & (np.abs(seen.centers - center) >= layout.apart)
     far_excess, far_looks = seen.excess[far].sum(keepdims=True), seen.looks[far].sum(keepdims=True)
     if log_mixture_ratio(far_excess, far_looks, survey.least_level)[0] >= _CONFIRMING_NATS:
         return Verdict.ON_AIR

@@ -11,11 +11,11 @@ from sdrsearch.spectrum.contrast import Term
 from sdrsearch.spectrum.crosscheck import Verdict, cross_check
 from sdrsearch.spectrum.edges import Extent, trace
 from sdrsearch.spectrum.grouping import Group, group_emitters, strongest_first
-from sdrsearch.spectrum.layout import Floats, Query, span
+from sdrsearch.spectrum.layout import Floats, Query, runs_of, span
 from sdrsearch.spectrum.likelihood import LOG_PRIOR_OF_LEAST, nats_per_look
 from sdrsearch.spectrum.search import Answer, BandSearch
 
-_MISS_MARGIN = 0.85
+_MISS_MARGIN = 0.9
 """The share of the error rate spent on `none`; the rest covers what the model leaves out."""
 _LEAST_NATS = 1.0
 """`none` is an average over the band, so this keeps it from skipping any one slot."""
@@ -40,6 +40,7 @@ class EmitterSearch(BandSearch):
         self._searched_slots = int(self._open.sum())
         self._threshold = math.log(self._searched_slots / self.goal.error)
         self._finds: list[_Find] = []
+        self._skirts: list[_Find] = []
         self._edge_looks: Counter[int] = Counter()
         self._least_looks = _LEAST_NATS / nats_per_look(self.survey.min_snr)
         self._wanting_s = np.zeros(len(self._open), np.float32)
@@ -72,10 +73,19 @@ class EmitterSearch(BandSearch):
         survey = self.survey
         while True:
             self._update(survey.take_changes())
+            if self._enough() and (query := self._follow_edges()):
+                return query
             if self._enough():
-                return self._finish()
+                self.status = "found"
+                return None
             if self._top_hit.max() < self._threshold:
-                return self._rule_out_the_rest()
+                query = self._rule_out_the_rest()
+                if query or not self._rest_is_empty():
+                    return query
+                if self._retrace():
+                    continue
+                self.status = "found" if self._groups() else "none"
+                return None
             if survey.pooled:
                 if self.doubt.slot_mass().max() < 0.2:
                     return None
@@ -101,15 +111,29 @@ class EmitterSearch(BandSearch):
             np.argmax(np.where(self._open[near], self.survey.snr(near), -np.inf))
         )
         find = _Find(slot, trace(self.survey, slot, self._searched), log_hit, heard_once)
-        self._take(find.extent)
-        if not self._spills_in(find.extent):
-            self._finds.append(find)
+        (self._skirts if self._spills_in(find.extent) else self._finds).append(find)
+        slots = self._slots_of(find.extent)
+        self._open[slots] = False
+        self._update([slots])
 
-    def _take(self, extent: Extent) -> None:
-        slots = slice(max(2 * extent.first - 1, 0), min(2 * extent.stop, self.layout.slots))
-        if self._open[slots].any():
-            self._open[slots] = False
-            self._update([slots])
+    def _slots_of(self, extent: Extent) -> slice:
+        return slice(max(2 * extent.first - 1, 0), min(2 * extent.stop, self.layout.slots))
+
+    def _retrace(self) -> bool:
+        """Redraw each emitter from all that is known by now. Returns whether anything changed."""
+        self._finds = [find for find in self._finds if self._still_stands(find)]
+        was_open, self._open = self._open, self._searched.copy()
+        for find in self._finds:
+            find.extent = trace(self.survey, find.slot, self._searched)
+        for find in self._finds + self._skirts:
+            self._open[self._slots_of(find.extent)] = False
+        changes = [slice(*run) for run in runs_of(was_open != self._open).tolist()]
+        self._update(changes)
+        return bool(changes)
+
+    def _still_stands(self, find: _Find) -> bool:
+        """Later captures may show that it was a run of high noise."""
+        return bool(self.survey.log_hit(self.layout.around(find.slot, 1)).max() > 3)
 
     def _spills_in(self, extent: Extent) -> bool:
         """Whether this is only the skirt of a far stronger signal that is not being searched for."""
@@ -125,11 +149,10 @@ class EmitterSearch(BandSearch):
         count = self.goal.count
         return count is not None and len(self._finds) >= count and len(self._groups()) >= count
 
-    def _finish(self) -> Query | None:
-        """Follow each emitter to its edges."""
+    def _follow_edges(self) -> Query | None:
+        self._retrace()
         for find in self._finds:
-            find.extent = extent = trace(self.survey, find.slot, self._searched)
-            self._take(extent)
+            extent = find.extent
             for edge in extent.unsettled:
                 self._edge_looks[edge // 8] += 1
                 if self._edge_looks[edge // 8] <= _LOOKS_AT_AN_EDGE:
@@ -139,8 +162,6 @@ class EmitterSearch(BandSearch):
                     return self._glance(2 * edge + outward * shift, looks)
             if extent.stop - extent.first > self.layout.apart and (query := self._close_seam()):
                 return query
-        if self._enough():
-            self.status = "found"
         return None
 
     def _rest_is_empty(self) -> bool:
@@ -157,13 +178,8 @@ class EmitterSearch(BandSearch):
             # In parts, so that what DC hides from one tuning needs only a part again.
             part_s = min(self.goal.listen_s / 4, 0.05) or math.inf
             dwell_s = min(1.3 * wanting_s, max(part_s, self.layout.shortest_dwell_s))
-            return Query(span(self.layout.tile(tile)), dwell_s, doubt=self._wanting_s)
-        if query := self._close_seam():
-            return query
-        for find in self._finds:
-            find.extent = trace(self.survey, find.slot, self._searched)
-        self.status = "found" if self._groups() else "none"
-        return None
+            return Query(span(self.layout.tile(tile)), dwell_s, doubt=self._wanting_s.__getitem__)
+        return self._close_seam()
 
     def _groups(self) -> list[Group]:
         if not self._finds:
@@ -212,6 +228,7 @@ class EmitterSearch(BandSearch):
     def answer_at_the_end(self) -> Answer:
         """For a source that has run out, and so cannot be listened to for any longer."""
         if self.status == "undecided" and self._out_of_time and self._rest_is_empty():
+            self._retrace()
             self.status = "found" if self._groups() else "none"
         return self.answer()
 

@@ -10,7 +10,7 @@ from sdrsearch.spectrum.layout import Floats, Mask, runs_of
 _VALLEY = 100.0
 """A dip this far below the peaks on both sides parts two emitters, unless it is a mere notch."""
 _SIDE_LOBE = 30.0
-"""What is this much weaker than a wide neighbour, and within its width of it, belongs to it."""
+"""What is this much weaker than a wide neighbour, and within half its width of it, belongs to it."""
 _LEAKAGE = 0.06
 """The most that the FFT's window spills into the next bin."""
 
@@ -36,13 +36,23 @@ class Group:
 
 def group_emitters(snr: Floats, occupied: Mask, sure: Mask) -> list[Group]:
     """Emitters in order of frequency. Each holds a `sure` bin; `occupied` ones only widen it."""
-    groups: list[Group] = []
-    for first, stop in runs_of(occupied):
-        for part in _split_at_valleys(snr, int(first), int(stop)):
-            if sure[part.first : part.stop].any():
-                while groups and _belong_together(groups[-1], part, snr):
-                    part = _joined(groups.pop(), part)
-                groups.append(part)
+    groups = [
+        part
+        for first, stop in runs_of(occupied).tolist()
+        for part in _split_at_valleys(snr, first, stop)
+        if sure[part.first : part.stop].any()
+    ]
+    # Short gaps first, so that a side lobe joins the nearer of two emitters.
+    for most_gap in (1, 4, 16, len(snr)):
+        parts, groups = groups, []
+        for part in parts:
+            while (
+                groups
+                and part.first - groups[-1].stop <= most_gap
+                and _belong_together(groups[-1], part, snr)
+            ):
+                part = _joined(groups.pop(), part)
+            groups.append(part)
     return [_without_leakage(group, snr) for group in groups]
 
 
@@ -72,12 +82,14 @@ def _core(group: Group, snr: Floats) -> tuple[int, int]:
 
 def _belong_together(left: Group, right: Group, snr: Floats) -> bool:
     (left_first, left_stop), (right_first, right_stop) = _core(left, snr), _core(right, snr)
-    narrower = min(left_stop - left_first, right_stop - right_first)
-    if right_first - left_stop <= (narrower + 6) // 10:
+    cores = (left_stop - left_first, right_stop - right_first)
+    if right_first - left_stop <= (min(cores) + 6) // 10:
         return True
     weak, strong = sorted((left, right), key=lambda group: group.snr)
-    near = right.first - left.stop <= strong.bins - 3
-    return near and strong.snr >= _SIDE_LOBE * weak.snr
+    gap, strong_core = right.first - left.stop, cores[strong is right]
+    if gap <= strong.bins // 12 and strong.snr >= 10 * weak.snr:
+        return gap > 0 or weak.snr < _VALLEY
+    return gap < strong_core // 2 and strong.snr >= _SIDE_LOBE * weak.snr and weak.snr < _VALLEY
 
 
 def _joined(left: Group, right: Group) -> Group:

@@ -6,6 +6,7 @@ A *tile* is a run of slots that one tuning hears with room left to vary its cent
 A *look* is one independent sample of a slot's noise.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -24,6 +25,8 @@ class Layout:
     """A tuning hears this many slots on each side of its centre. Even."""
     looks_per_s: float
     shortest_dwell_s: float
+    flat_reach: int
+    """Beyond this many slots the filter rolls off, and may let aliases in."""
 
     @property
     def slots(self) -> int:
@@ -40,10 +43,16 @@ class Layout:
         return max(4, self.width // 10)
 
     @cached_property
+    def shoulders(self) -> Floats:
+        """By offset: the share of an SNR that is left, allowing for aliased noise."""
+        beyond = np.abs(np.arange(-self.reach, self.reach + 1)) - self.flat_reach
+        return np.asarray(1 - 0.1 * (beyond.clip(0) / max(self.reach - self.flat_reach, 1)) ** 2)
+
+    @cached_property
     def tile_slots(self) -> int:
         # With few tunings, only a large change of centre separates the band from the passband.
         few_tunings = self.slots < 1.5 * self.width
-        most = self.reach if few_tunings else self.width - max(6, self.width // 24)
+        most = self.reach if few_tunings else self.width - max(6, self.width // 32)
         return -(-self.slots // -(-self.slots // most))
 
     @property
@@ -108,8 +117,8 @@ class Query:
     """Hear them from exactly this tuning."""
     away_from: int | None = None
     """Hear them from a tuning well apart from this one."""
-    doubt: Floats | None = field(default=None, repr=False)
-    """How much each slot of the band matters, where the set's slots do not matter equally."""
+    doubt: Callable[[slice], Floats] | None = field(default=None, repr=False)
+    """How much any slots matter, in the set or beside it. It only places the tunings."""
 
     @classmethod
     def of_slots(cls, slots: Indices, dwell_s: float) -> "Query":

@@ -17,6 +17,7 @@ _FLOOR_BLOCKS = 12
 _OUTLIER_SIGMAS = 3.5
 _LAG = 4  # slots this far apart share no noise
 _MEDIAN_OF_CHI2 = 0.4549
+_STEEPEST = 1.0  # nats across a tuning: about 4 dB
 _TINY = 1e-30
 
 
@@ -51,6 +52,7 @@ class Passband:
             weights = looks * _noise_only(levelled, looks, busy, slack)
             self._adopt((weights * levelled).sum(axis=0), weights.sum(axis=0), levelled)
             if slack > 1:
+                energies = self.untilted(energies, looks[:, 0] * self.dispersion)
                 floors = self.floors(energies, looks[:, 0] * self.dispersion)[:, None]
         self._centers, group = np.unique(centers, return_inverse=True)
         self._own = np.zeros((2, len(self._centers) + 1, energies.shape[1]))
@@ -91,6 +93,28 @@ class Passband:
         usable = looks > 1e-3
         shape = np.where(usable, (self._total - own_total) / np.maximum(looks, 1e-3), self.shape)
         return shape, looks * usable
+
+    def untilted(self, energies: Floats, looks: Floats) -> Floats:
+        """Take out the slope that an antenna or a filter gives the floor within one tuning.
+
+        Only a steady climb counts. A signal's edge is a step, and stays.
+        """
+        width, size = energies.shape[1], energies.shape[1] // _FLOOR_BLOCKS
+        blocks = (energies / self.shape)[:, : size * _FLOOR_BLOCKS].reshape(len(looks), -1, size)
+        steps = np.diff(np.log(np.sort(blocks)[:, :, size // 2]))
+        variance = self.dispersion / looks[:, None] + 1 / max(self.looks.mean(), 1)
+        sigma = np.sqrt(5 * variance / size)
+        typical = np.sort(steps)[:, _FLOOR_BLOCKS // 2 - 1, None]
+        steady = np.abs(steps - typical) < 3 * sigma
+        count = steady.sum(axis=1, keepdims=True)
+        slope = (steps * steady).sum(axis=1, keepdims=True) / count
+        # Neighbouring steps share their errors, which cancel but for the ends of each run.
+        error = sigma * np.sqrt(_FLOOR_BLOCKS - count) / count
+        real = (count >= _FLOOR_BLOCKS - 4) & (slope * typical > slope**2 / 2)
+        real &= (np.abs(slope) > 2.5 * error) & (np.abs(slope) < _STEEPEST / _FLOOR_BLOCKS)
+        if not real.any():
+            return energies
+        return np.asarray(energies * np.exp(real * slope * (width // 2 - np.arange(width)) / size))
 
     def floors(self, energies: Floats, looks: Floats) -> Floats:
         """Each capture's floor: the mean of its lowest stretches, without the narrow signals."""

@@ -45,6 +45,11 @@ class Doubt:
         mass = np.exp(np.maximum(self.tile_log_mass - self.tile_log_mass.max(), -700))
         return np.asarray(mass / mass.sum())
 
+    def relative_mass(self, slots: slice) -> Floats:
+        """The mass of these slots, up to a common factor."""
+        log_mass = self.tile_log_mass[np.arange(slots.start, slots.stop) // self.layout.tile_slots]
+        return np.asarray(self.within_tile[slots] * np.exp((log_mass - log_mass.max()).clip(-60)))
+
     def slot_mass(self) -> Floats:
         return (self._within_tile * self.tile_mass()[:, None]).reshape(-1)[: self.layout.slots]
 
@@ -64,7 +69,7 @@ class Pace:
 
     def first_dwell_s(self, move_s: float) -> float:
         """Long enough for strong signals, and not so short that retuning takes all the time."""
-        return max(min(0.5 * move_s, self.sweep_dwell_s / 2), self.layout.shortest_dwell_s)
+        return max(min(FIRST * move_s, self.sweep_dwell_s / 2), self.layout.shortest_dwell_s)
 
     def fixed_dwell_s(self) -> float:
         move_s = float(self.move_costs_s().min())
@@ -78,11 +83,12 @@ class Policy(Protocol):
 
 
 def hear_tile(doubt: Doubt, tile: int, dwell_s: float) -> Query:
-    return Query(span(doubt.layout.tile(tile)), dwell_s, doubt=doubt.within_tile)
+    return Query(span(doubt.layout.tile(tile)), dwell_s, doubt=doubt.relative_mass)
 
 
-GROWTH = 2.0
-LONGEST = 1.2
+GROWTH = 3.5
+FIRST = 0.64
+LONGEST = 1.3
 POWER = 1.0
 
 
@@ -122,7 +128,7 @@ class Sweep:
             return SortPMPlus(self._pace).choose(doubt)
         self._swept = True
         whole_band = span(slice(0, doubt.layout.slots))
-        return Query(whole_band, self._pace.sweep_dwell_s, doubt=doubt.within_tile)
+        return Query(whole_band, self._pace.sweep_dwell_s, doubt=doubt.relative_mass)
 
 
 class Singleton:

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
 from scipy import ndimage
 
-from sdrsearch.spectrum.grouping import Group, group_emitters
+from sdrsearch.spectrum.contrast import WINDOW_LOSS
+from sdrsearch.spectrum.grouping import Group, group_emitters, strongest_first
 from sdrsearch.spectrum.layout import Floats, Mask, Stretch
 from sdrsearch.spectrum.likelihood import energy_quantile, log_mixture_ratio, log_ratio
 
@@ -16,6 +18,8 @@ _WIDE_SIGNAL = 10 ** (2 / 10)
 _STOPBAND = 10 ** (-10 / 10)
 _WORST_IMAGE = 10 ** (-25 / 10)
 _LINE_BINS = 3
+_BURSTS = 32
+"""How many of the strongest emitters get their edges from the time they are on."""
 _REPORTED_SHARE = 0.6
 """Of the least SNR. Below it, a long recording would report the floor's own bumps."""
 
@@ -34,6 +38,7 @@ class Snapshot:
         # Where the level moves, the loud stretches outweigh the rest.
         weights = self._looks_by_time * self._levels
         self._white_looks = float(weights.sum() ** 2 / (weights * self._levels).sum())
+        self._swell = self._levels / np.average(self._levels, weights=self._looks_by_time)
         self._smooth = ndimage.median_filter(self.energies, 13, mode="mirror")
         self._pedestal = _pedestal(self._smooth)
         self._set_floor(self._pedestal)
@@ -80,8 +85,9 @@ class Snapshot:
 
     def could_hide(self, min_snr: float, error: float, searched: Mask) -> bool:
         """Whether the recording is too short or rough to rule out an emitter at `min_snr`."""
-        log_miss = self.log_miss(min_snr)[searched & self.heard]
-        return not len(log_miss) or bool(np.exp(log_miss.clip(-60, 60)).mean() > error)
+        snr = self.snr[searched & self.heard]
+        least = energy_quantile(np.array(self.looks), NormalDist().inv_cdf(error))
+        return not len(snr) or bool(1 + snr.max() >= (1 + WINDOW_LOSS * min_snr) * least)
 
     def emitters(self, min_snr: float, error: float, searched: Mask) -> list[Group]:
         """In bins from `first_slot`."""
@@ -90,9 +96,12 @@ class Snapshot:
         log_odds = log_hit - math.log(max(int(searched.sum()), 1))
         sure = searched & (log_odds >= -math.log(error)) & (self.snr >= _REPORTED_SHARE * min_snr)
         raised = self.snr >= max(_REPORTED_SHARE * least, 2.5 / math.sqrt(self.looks))
-        occupied = _in_bins(sure) | ((raised | self._in_a_burst()) & searched)[::2]
+        sure_bins = _in_bins(sure)
+        occupied = sure_bins | (raised & searched)[::2]
+        for group in strongest_first(group_emitters(self.snr[::2], occupied, sure_bins))[:_BURSTS]:
+            occupied |= self._while_on(group) & searched[::2]
         groups, self.dropped = [], []
-        for group in group_emitters(self.snr[::2], occupied, _in_bins(sure)):
+        for group in group_emitters(self.snr[::2], occupied, sure_bins):
             slots = slice(2 * group.first, 2 * group.stop - 1)
             if self._is_artefact(group, searched):
                 self.dropped.append(group)
@@ -102,15 +111,32 @@ class Snapshot:
             groups.append(replace(group, probability=probability, ambiguous=self._doubtful(group)))
         return groups
 
-    def _in_a_burst(self) -> Mask:
-        """Slots that stand out for a while. They hold a burst together that averages to little."""
-        limit = np.maximum(energy_quantile(self._looks_by_time, 4.5), 2)
-        shape = self.floor / np.median(self.floor)
-        loud = self._by_time / shape > (self._levels * limit)[:, None]
-        return np.asarray(ndimage.binary_closing(loud.any(axis=0), np.ones(7)))
+    def _while_on(self, group: Group) -> Mask:
+        """The bins that this emitter fills while it is on, though they may average to little."""
+        history = self._history(2 * group.peak)
+        on = history > history.max() / 30
+        on |= np.convolve(on, [1, 1, 1])[1:-1] > 0
+        filled = np.zeros(len(self.snr[::2]), bool)
+        if 0 < on.mean() < 0.5:
+            snr = (
+                self._by_time[on, ::2].mean(axis=0) / (self.floor[::2] * self._swell[on].mean()) - 1
+            )
+            least = max(3 / math.sqrt(self._looks_by_time[on].sum()), snr[group.peak] / 300)
+            loud = snr > least
+            runs, _ = ndimage.label(loud | ndimage.binary_closing(loud, np.ones(9)))
+            filled = (runs == runs[group.peak]) & (runs > 0)
+        return filled
+
+    def _correlation(self, slot: int, other: int) -> float:
+        """How alike two slots rise and fall in time, over and above the floor's own changes."""
+        if len(self._by_time) < 16:
+            return 0.0
+        histories = (np.convolve(self._history(at), np.ones(3), "valid") for at in (slot, other))
+        first, second = (history - history.mean() for history in histories)
+        return float(first @ second / math.sqrt((first @ first) * (second @ second) + 1e-200))
 
     def _history(self, slot: int) -> Floats:
-        return np.asarray(self._by_time[:, slot] - self.floor[slot], float)
+        return np.asarray(self._by_time[:, slot] - self.floor[slot] * self._swell, float)
 
     def _is_steady_line(self, group: Group) -> bool:
         width = np.count_nonzero(self.snr[2 * group.first : 2 * group.stop : 2] > group.snr / 10)
@@ -135,11 +161,8 @@ class Snapshot:
             beyond = (edge + outward * np.arange(5)).clip(0, len(self.snr) - 1)
             if not searched[beyond[0]] and self.snr[beyond].max() > 12 * group.snr:
                 return True
-        if (mirror := self._mirror(group)) is None or len(self._by_time) < 8:
-            return False
-        own, source = self._history(2 * group.peak), self._history(mirror)
-        own, source = own - own.mean(), source - source.mean()
-        return bool(own @ source > 0.7 * math.sqrt((own @ own) * (source @ source)))
+        mirror = self._mirror(group)
+        return mirror is not None and self._correlation(2 * group.peak, mirror) > 0.7
 
     def _doubtful(self, group: Group) -> bool:
         weights = self.snr[2 * group.first : 2 * group.stop : 2].clip(1e-9)

@@ -78,7 +78,11 @@ class Survey:
     def sensitivity(self, gain_db: float) -> Floats:
         """The share of a capture's worth that each offset delivers."""
         spurs = self.passbands[gain_db].spurs if gain_db in self.passbands else 0.0
-        worth = ~self._receiver_made / (1 + (2 * spurs / self.least_level) ** 2)
+        worth = (
+            ~self._receiver_made
+            * self.layout.shoulders**2
+            / (1 + (2 * spurs / self.least_level) ** 2)
+        )
         worth[self.layout.reach - 1 : self.layout.reach + 2] = 0
         return np.asarray(worth)
 
@@ -160,6 +164,7 @@ class Survey:
         passband = self.passbands[gain_db]
         energies = np.array([capture.energies for capture in captures], float)
         looks = np.array([capture.looks for capture in captures])
+        energies = passband.untilted(energies, looks)
         floors = passband.floors(energies, looks) if floors is None else floors
         reference, reference_looks = passband.reference(self.centers[indices])
         all_terms = contrast(
@@ -171,6 +176,7 @@ class Survey:
             np.array([capture.dwell_s for capture in captures]),
             np.array([capture.clipped for capture in captures]),
             self.min_snr,
+            self.layout.shoulders,
         )
         self._floors_db[indices] = 10 * np.log10(floors * passband.shape.mean()) - gain_db
         for index, floor, terms in zip(indices, floors, all_terms, strict=True):
@@ -232,7 +238,9 @@ class Survey:
     def over_floor(self, index: int) -> Floats:
         """A row's energies over the noise that it would hear alone."""
         row = self.rows[index]
-        return row.capture.energies / (row.floor * self.passbands[row.capture.gain_db].shape)
+        capture, passband = row.capture, self.passbands[row.capture.gain_db]
+        energies = passband.untilted(capture.energies[None], np.array([capture.looks]))[0]
+        return energies / (row.floor * passband.shape)
 
     def _raised(self, low: int, high: int) -> float:
         shift, width = self.centers[high] - self.centers[low], self.layout.width

@@ -36,7 +36,9 @@ class LiveFind:
 
     def __init__(self, radio: Radio, grid: Grid, options: FindOptions, **setup: Any) -> None:
         info, rng = radio.info, np.random.default_rng([options.seed, 1])
-        self._receiver = receiver = Receiver(radio, grid, rng, draw=options.draw)
+        self._receiver = receiver = Receiver(
+            radio, grid, rng, draw=options.draw, shoulders=not setup.get("played")
+        )
         layout, snr = receiver.layout, options.min_snr_ratio
         ideal_dwell_s = sweep_looks(grid.bins, snr, options.error) / grid.bin_hz
         tunings = math.ceil((grid.high_hz - grid.low_hz) / info.usable_hz - 1e-9)
