@@ -58,6 +58,7 @@ def command(
     out: options.Out = None,
     no_save: options.NoSave = False,
     plot: options.Plot = None,
+    ui: options.Ui = False,
 ) -> None:
     """Find an emitter, all emitters or a free channel.
 
@@ -65,7 +66,7 @@ def command(
     built-in simulated scene.
     """
     flags = dict(locals())
-    shown = {name: flags.pop(name) for name in ("as_json", "out", "no_save", "plot")}
+    shown = {name: flags.pop(name) for name in ("as_json", "out", "no_save", "plot", "ui")}
     from sdrsearch.jobs.find import find
     from sdrsearch.jobs.find.progress import Progress
 

@@ -1,0 +1,55 @@
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sdrsearch.cli import output
+from sdrsearch.errors import InputError
+
+
+def command(
+    run: Annotated[
+        Path | None,
+        typer.Argument(help="A stored run, or a folder of them for its newest [default: runs]."),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="Default: 8470, or any that is free."),
+    ] = None,
+) -> None:
+    """Show a stored run on a local page, and step through it."""
+    import threading
+
+    from sdrsearch.jobs import known_kind
+    from sdrsearch.runs.journal import load_run
+    from sdrsearch.ui.server import PageServer
+    from sdrsearch.ui.session import STEPPED_KINDS, Session
+
+    stored = load_run(_chosen(run))
+    with PageServer(port) as server, suppress(KeyboardInterrupt):
+        if known_kind(stored) in STEPPED_KINDS:
+            server.session = Session(stored, stored.events(), live=False)
+            threading.Thread(target=server.session.read, daemon=True).start()
+        else:
+            from sdrsearch.ui.report import render
+
+            server.page = render(stored)
+        output.announce_page(server.url)
+        output.tell_user(f"Showing {stored.folder} until you press Ctrl-C.")
+        server.serve_forever()
+
+
+def _chosen(run: Path | None) -> Path:
+    from sdrsearch.runs.journal import JOURNAL_NAME
+    from sdrsearch.runs.recorder import RUNS_FOLDER
+
+    folder = run or RUNS_FOLDER
+    journals = list(folder.glob(f"*/{JOURNAL_NAME}"))
+    if journals and not (folder / JOURNAL_NAME).exists():
+        return max(journals, key=lambda journal: journal.stat().st_mtime_ns)
+    if run is None:
+        raise InputError(
+            f"{RUNS_FOLDER}/ holds no run; name one, or make one with `sdrsearch find`"
+        )
+    return run

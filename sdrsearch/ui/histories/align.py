@@ -1,0 +1,103 @@
+"""An `align` run, pilot by pilot."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdrsearch.errors import InputError
+from sdrsearch.runs.journal import Record, Run
+from sdrsearch.ui.band import decibels
+from sdrsearch.ui.histories.base import Happening, History, Recent, Viewport
+from sdrsearch.units import format_seconds
+
+_MOST_PILOTS = 100_000
+_PILOTS_DRAWN = 2000
+_EARLIER_BEAMS = 6
+_FLOOR_DB = -25
+
+
+@dataclass(frozen=True)
+class _Pilot:
+    number: int
+    radio_time_s: float
+    power: float
+    view: Record
+
+
+class AlignHistory(History):
+    step_name = "pilot"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pilots = Recent[_Pilot](_MOST_PILOTS)
+
+    @property
+    def steps(self) -> range:
+        return self._pilots.numbers
+
+    def read(self, run: Run) -> Iterator[None]:
+        number, state = 0, ""
+        step: Record = {}
+        for record in run.events():
+            match record["event"]:
+                case "opened":
+                    self._array, self._cuts = record["array"], record["cuts"]
+                case "step":
+                    step = record
+                case "view":
+                    number += 1
+                    power = abs(step["measurement"]) ** (2 if self._array["coherent"] else 1)
+                    self._pilots.append(_Pilot(number, step["radio_time_s"], power, record))
+                case "tracked":
+                    if record["state"] != state and record["state"] != "tracking":
+                        self._note(number, record["time_s"], record["state"], record)
+                    state = record["state"]
+                case "finished" if record["result"]["status"] == "found":
+                    self._note(number, step["radio_time_s"], "found", record["result"])
+            yield
+        if not number:
+            raise InputError(f"{run.folder} stopped before it measured anything")
+
+    def _note(self, pilot: int, time_s: float, kind: str, aim: Record) -> None:
+        text = "no path"
+        if aim["angle_deg"] is not None:
+            text = "" if aim["beam"] is None else f"beam {aim['beam']}, "
+            text += f"{aim['angle_deg']:+.1f}°, SNR {aim['snr_db']:.0f} dB"
+        self.happenings.append(Happening(pilot, time_s, kind, text))
+
+    def frame(self, step: int, viewport: Viewport) -> Record:
+        pilots = self._pilots.until(step, _PILOTS_DRAWN)
+        now, noise_power = pilots[-1], self._array["noise_power"]
+        powers = np.array([pilot.power for pilot in pilots]) / (noise_power or 1)
+        return {
+            "view": "beams",
+            "source": self._array["name"],
+            "figures": {
+                "Radio time": format_seconds(now.radio_time_s),
+                "Pilots": f"{now.number:,}",
+                "Likeliest angle": f"{now.view['angle_deg']:+.1f}°",
+            },
+            "floor_db": _FLOOR_DB,
+            "cuts": [self._cut(row, pilots) for row in range(len(self._cuts))],
+            "pilots": np.array([pilot.number for pilot in pilots], float),
+            "angles_deg": np.array([pilot.view["angle_deg"] for pilot in pilots]),
+            "readings_db": np.where(powers > 0, decibels(powers), np.nan),
+            "over_noise": noise_power is not None,
+        }
+
+    def _cut(self, row: int, pilots: list[_Pilot]) -> Record:
+        angles_deg = np.asarray(self._cuts[row]["angles_deg"], float)
+        density = np.asarray(pilots[-1].view["posterior"][row], float) / np.gradient(angles_deg)
+        *earlier, beam = (
+            np.maximum(decibels(pilot.view["pattern"][row].astype(float)), _FLOOR_DB)
+            for pilot in pilots[-_EARLIER_BEAMS - 1 :]
+        )
+        return {
+            "name": self._cuts[row]["name"],
+            "angles_deg": angles_deg,
+            "range_deg": [float(angles_deg.min()), float(angles_deg.max())],
+            "posterior_db": np.maximum(decibels(density / density.max()), _FLOOR_DB),
+            "beam_db": beam,
+            "earlier_db": earlier,
+        }

@@ -1,0 +1,76 @@
+"""What every kind of history offers the page."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from sdrsearch.runs.journal import Record, Run
+from sdrsearch.ui.band import Span
+
+_MOST_EVENTS = 200
+
+T = TypeVar("T")
+
+
+class Recent(Generic[T]):
+    """Items numbered from 1, of which at least the last `most` are kept."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._kept: tuple[int, list[T]] = (1, [])
+
+    @property
+    def numbers(self) -> range:
+        first, items = self._kept
+        return range(first, first + len(items))
+
+    def append(self, item: T) -> None:
+        first, items = self._kept
+        items.append(item)
+        if len(items) > self._most * 5 // 4:
+            self._kept = (first + len(items) - self._most, items[-self._most :])
+
+    def until(self, number: int, count: int) -> list[T]:
+        """Up to `count` items that end with this one, or with the oldest if it is gone."""
+        first, items = self._kept
+        stop = max(number - first, 0) + 1
+        return items[max(stop - count, 0) : stop]
+
+
+@dataclass(frozen=True)
+class Viewport:
+    window_hz: Span
+    columns: int
+
+
+@dataclass(frozen=True)
+class Happening:
+    step: int
+    time_s: float
+    kind: str
+    text: str
+
+
+class History(ABC):
+    step_name = "query"
+
+    def __init__(self) -> None:
+        self.happenings: list[Happening] = []
+
+    @property
+    @abstractmethod
+    def steps(self) -> range:
+        """Those that can be shown so far."""
+
+    @abstractmethod
+    def read(self, run: Run) -> Iterator[None]:
+        """Take in the run's events, yielding whenever there is more to show."""
+
+    @abstractmethod
+    def frame(self, step: int, viewport: Viewport) -> Record:
+        """What the page draws for one step."""
+
+    def events_until(self, step: int) -> list[Happening]:
+        """Newest first."""
+        return [event for event in self.happenings if event.step <= step][: -_MOST_EVENTS - 1 : -1]

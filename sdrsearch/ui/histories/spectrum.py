@@ -1,0 +1,122 @@
+"""The frame of any run over a band."""
+
+import math
+from abc import abstractmethod
+from dataclasses import asdict
+
+import numpy as np
+
+from sdrsearch.runs.journal import Record
+from sdrsearch.spectrum.layout import Floats
+from sdrsearch.ui import band
+from sdrsearch.ui.band import BandState, Columns, Mark, Span
+from sdrsearch.ui.histories.base import History, Viewport
+from sdrsearch.units import format_hz
+from sdrsearch_hardware.grid import Grid
+
+_MOST_MARKS = 200
+
+
+class BandHistory(History):
+    grid: Grid
+    source: str
+    ignored_hz: list[Span]
+    dbm_offset_db: float | None
+    vacant: bool
+    """Whether the posterior is that of a bin being free."""
+    posterior_title: str
+    least_probability: float | None = None
+    """Where the posterior's scale starts, if it is logarithmic."""
+    time_title = "Radio time"
+    waterfall_rows = 64
+
+    @abstractmethod
+    def state(self, step: int) -> BandState: ...
+
+    @abstractmethod
+    def figures(self, step: int, state: BandState) -> dict[str, str]:
+        """The numbers at the top of the page, by name."""
+
+    @property
+    def level_unit(self) -> str:
+        return "dBFS" if self.dbm_offset_db is None else "dBm"
+
+    def frame(self, step: int, viewport: Viewport) -> Record:
+        state, grid = self.state(step), self.grid
+        columns = Columns.fitting(grid, viewport.columns, viewport.window_hz)
+        unit_hz, unit = band.frequency_unit(grid)
+        times_s = self.times_s(state)
+        unit_s, time_unit = band.time_unit(times_s[1])
+        spent_s, spent_unit = band.time_unit(float(state.listened_s.max()))
+        # Columns three pixels wide, so that one lit column can be seen.
+        blocks = Columns.fitting(grid, max(viewport.columns // 3, 1), viewport.window_hz)
+        image = blocks.waterfall(state.strips, times_s, self.waterfall_rows)
+
+        def line(values: Floats) -> Record:
+            frequencies_hz, heights = columns.outline(values)
+            return {"x": frequencies_hz / unit_hz, "y": heights}
+
+        return {
+            "view": "band",
+            "source": self.source,
+            "figures": self.figures(step, state),
+            "unit_hz": unit_hz,
+            "units": {"x": unit, "level": self.level_unit, "time": time_unit, "spent": spent_unit},
+            "titles": {"posterior": self.posterior_title, "time": self.time_title},
+            "digits": max(math.ceil(math.log10(unit_hz / grid.step_hz)) + 2, 0),
+            "band_hz": [grid.low_hz, grid.high_hz],
+            "cell_hz": grid.step_hz,
+            "vacant": self.vacant,
+            "least_probability": self.least_probability,
+            "level_range_db": _level_range_db(columns, state),
+            "level": line(state.level_db),
+            "floor": line(state.floor_db),
+            "posterior": line(np.maximum(state.posterior, self.least_probability or 0)),
+            "spent": line(state.listened_s / spent_s),
+            "waterfall": {
+                "x": blocks.edges_hz / unit_hz,
+                "y": np.linspace(*times_s, self.waterfall_rows + 1) / unit_s,
+                "z": image,
+                "range_db": band.colour_range_db(image),
+            },
+            "looking_hz": _merged(list(state.looking_hz), columns.size * grid.step_hz),
+            "ignored_hz": self.ignored_hz,
+            "marks": [asdict(mark) | {"cells": _cells(mark)} for mark in state.marks[:_MOST_MARKS]],
+            "mark_count": len(state.marks),
+        }
+
+    def times_s(self, state: BandState) -> Span:
+        """What the waterfall covers."""
+        return 0.0, max(state.time_s, 1e-6)
+
+
+def _level_range_db(columns: Columns, state: BandState) -> Span | None:
+    """In steps of 5 dB, so that the axis holds still, and with room on top for the marks."""
+    levels_db = state.level_db[columns.first : columns.stop]
+    low, high = float(np.fmin.reduce(levels_db)), float(np.fmax.reduce(levels_db))
+    if not math.isfinite(high - low):
+        return None
+    return 5 * math.floor(low / 5), 5 * math.ceil((high + 0.12 * (high - low) + 0.5) / 5)
+
+
+def _merged(spans: list[Span], gap_hz: float) -> list[Span]:
+    merged: list[Span] = []
+    for low_hz, high_hz in sorted(spans):
+        if merged and low_hz <= merged[-1][1] + gap_hz:
+            low_hz, high_hz = merged[-1][0], max(merged.pop()[1], high_hz)
+        merged.append((low_hz, high_hz))
+    return merged
+
+
+def _cells(mark: Mark) -> list[str]:
+    """Its row of the table."""
+    return [
+        format_hz(mark.peak_hz),
+        format_hz(mark.high_hz - mark.low_hz),
+        "free" if mark.free else "" if mark.snr_db is None else f"{mark.snr_db:.1f} dB",
+        "" if mark.probability is None else format_probability(mark.probability),
+    ]
+
+
+def format_probability(probability: float) -> str:
+    return "> 0.9999" if probability > 0.9999 else f"{probability:.4g}"

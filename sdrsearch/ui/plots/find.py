@@ -1,0 +1,143 @@
+"""The spectrum, what was heard when, the posterior over time, and where the radio time went."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+
+from sdrsearch.jobs.find.result import FindResult
+from sdrsearch.runs.journal import Run
+from sdrsearch.spectrum.layout import Floats
+from sdrsearch.ui import band
+from sdrsearch.ui.band import BandState, Columns, Mark
+from sdrsearch.ui.histories.find import FindHistory
+from sdrsearch.units import format_hz, format_seconds
+
+_LINE_COLUMNS = 1000
+_IMAGE_COLUMNS = 330  # each three pixels wide, so that none is lost in drawing
+_MOST_CELLS = 10**8
+"""Summed over the moments at which the posterior is drawn."""
+_MOST_LABELS = 6
+_LINE, _FLOOR, _FOUND, _FREE, _UNHEARD = "#1f6fb2", "#e08a00", "#d1242f", "#1a7f37", "#eceff3"
+
+
+def draw(run: Run) -> Figure:
+    history = FindHistory()
+    for _ in history.read(run):
+        pass
+    state, grid = history.state(history.steps[-1]), history.grid
+    heights = [1.3, 1, 1] + [0.6] * bool(history.setup.layout)
+    figure = Figure(figsize=(11, 2.3 * sum(heights) + 0.6), layout="constrained")
+    panels = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    _draw_spectrum(panels[0], history, state)
+    blocks = Columns.fitting(grid, _IMAGE_COLUMNS)
+    _draw_heard(panels[1], history, blocks, state)
+    _draw_posterior(panels[2], history, blocks)
+    if history.setup.layout:
+        _draw_time_spent(panels[3], history, state)
+    unit_hz, unit = band.frequency_unit(grid)
+    panels[-1].set(
+        xlabel=f"Frequency ({unit})", xlim=(grid.low_hz / unit_hz, grid.high_hz / unit_hz)
+    )
+    panels[-1].ticklabel_format(axis="x", useOffset=False)
+    title = f"{history.source:.70}: {_verdict(history.result)}"
+    figure.suptitle(title + " (the run did not finish)" * (run.result is None), parse_math=False)
+    return figure
+
+
+def _verdict(result: FindResult) -> str:
+    count = len(result.channels or result.emitters)
+    thing = "emitter" if result.channels is None else "free channel"
+    words = {"found": f"{count} {thing}{'s' * (count > 1)} found", "none": f"no {thing}"}
+    return f"{words.get(result.status, 'undecided')} after {format_seconds(result.radio_time_s)}"
+
+
+def _title(axes: Axes, text: str) -> None:
+    axes.set_title(text, loc="left", fontsize=10)
+
+
+def _outline(history: FindHistory, values: Floats) -> tuple[Floats, Floats]:
+    frequencies_hz, heights = Columns.fitting(history.grid, _LINE_COLUMNS).outline(values)
+    return frequencies_hz / band.frequency_unit(history.grid)[0], heights
+
+
+def _draw_spectrum(axes: Axes, history: FindHistory, state: BandState) -> None:
+    unit_hz = band.frequency_unit(history.grid)[0]
+    axes.plot(*_outline(history, state.level_db), color=_LINE, lw=0.7, label="measured")
+    axes.plot(*_outline(history, state.floor_db), color=_FLOOR, lw=1.3, label="floor")
+    ignored = [(low / unit_hz, (high - low) / unit_hz) for low, high in history.ignored_hz]
+    found = [
+        (mark.low_hz / unit_hz, (mark.high_hz - mark.low_hz) / unit_hz) for mark in state.marks
+    ]
+    colour, name = (_FREE, "free") if history.vacant else (_FOUND, "found")
+    name = "best so far" if history.result.status == "undecided" else name
+    for spans, shade, label in ((ignored, "grey", "ignored"), (found, colour, name)):
+        if spans:
+            along = axes.get_xaxis_transform()
+            axes.broken_barh(spans, (0, 1), transform=along, color=shade, alpha=0.18, label=label)
+    axes.margins(y=0.18)
+    labelled: list[float] = []
+    for mark in state.marks[: 10 * _MOST_LABELS]:
+        across = (mark.peak_hz - history.grid.low_hz) / (history.grid.high_hz - history.grid.low_hz)
+        if len(labelled) < _MOST_LABELS and all(abs(across - at) > 0.2 for at in labelled):
+            labelled.append(across)
+            _label(axes, mark, across, colour)
+    axes.set_ylabel(f"Level ({history.level_unit})")
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=4, frameon=False, fontsize=9)
+    _title(axes, f"Spectrum, in bins of {format_hz(history.grid.step_hz)}")
+
+
+def _label(axes: Axes, mark: Mark, across: float, colour: str) -> None:
+    text = format_hz(mark.peak_hz) + ("" if mark.snr_db is None else f", {mark.snr_db:.1f} dB")
+    side = "left" if across < 0.08 else "right" if across > 0.92 else "center"
+    axes.text(across, 0.97, text, transform=axes.transAxes, color=colour, size=8, ha=side, va="top")
+
+
+def _draw_over_time(
+    axes: Axes, history: FindHistory, blocks: Columns, image: Floats, label: str, **style: Any
+) -> None:
+    time_s = history.result.radio_time_s
+    unit_s, unit = band.time_unit(time_s)
+    low, high = blocks.edges_hz[[0, -1]] / band.frequency_unit(history.grid)[0]
+    extent = (low, high, time_s / unit_s, 0)
+    picture = axes.imshow(image, extent=extent, aspect="auto", interpolation="nearest", **style)
+    axes.set(ylabel=f"{history.time_title} ({unit})", facecolor=_UNHEARD)
+    axes.figure.colorbar(picture, ax=axes, label=label, pad=0.01, aspect=14)
+
+
+def _draw_heard(axes: Axes, history: FindHistory, blocks: Columns, state: BandState) -> None:
+    image = blocks.waterfall(state.strips, history.times_s(state), history.waterfall_rows)
+    norm = Normalize(*band.colour_range_db(image))
+    _draw_over_time(axes, history, blocks, image, "dB over the floor", norm=norm, cmap="viridis")
+    _title(axes, "What was heard, and when")
+
+
+def _draw_posterior(axes: Axes, history: FindHistory, blocks: Columns) -> None:
+    moments = int(np.clip(_MOST_CELLS // (history.grid.steps + 100 * len(history.steps)), 8, 64))
+    ends_s = np.linspace(0, history.result.radio_time_s, moments + 1)[1:]
+    steps = np.searchsorted(history.times_of_steps_s, ends_s * (1 + 1e-9), side="right")
+    # One taken bin spoils a channel, so it is the one to keep in sight.
+    gather = blocks.lowest if history.vacant else blocks.highest
+    rows = {step: gather(history.state(step).posterior) for step in set(steps.tolist()) - {0}}
+    image = np.array([rows.get(step, np.full(blocks.count, np.nan)) for step in steps.tolist()])
+    style: dict[str, Any] = {"norm": Normalize(0, 1)}
+    if least := history.least_probability:
+        image, style = np.maximum(image, least), {"norm": LogNorm(least, 1)}
+    colours = "PiYG" if history.vacant else "magma"
+    _draw_over_time(axes, history, blocks, image, "Probability", cmap=colours, **style)
+    _title(axes, f"Posterior {history.posterior_title}")
+
+
+def _draw_time_spent(axes: Axes, history: FindHistory, state: BandState) -> None:
+    unit_s, unit = band.time_unit(float(state.listened_s.max()))
+    axes.fill_between(*_outline(history, state.listened_s / unit_s), color=_LINE, alpha=0.6, lw=0)
+    axes.set(ylabel=f"Heard for ({unit})", ylim=(0, None))
+    listening_s = sum(strip.end_s - strip.start_s for strip in state.strips)
+    _title(
+        axes,
+        f"Where the radio time went: {format_seconds(listening_s)} listening and "
+        f"{format_seconds(max(state.time_s - listening_s, 0))} retuning. "
+        f"An ideal sweep takes {format_seconds(history.setup.sweep_time_s or 0)}",
+    )

@@ -1,0 +1,98 @@
+"""One run as the page sees it, whether it is stored or still going."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from importlib import import_module
+from pathlib import Path
+
+from sdrsearch.errors import InputError, SdrsearchError
+from sdrsearch.runs.journal import Record, Run
+from sdrsearch.ui.histories.base import History, Viewport
+from sdrsearch.units import format_seconds
+
+STEPPED_KINDS = ("find", "align", "watch")
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Turn what a journal with missing or altered fields raises into a clear error."""
+    try:
+        yield
+    except SdrsearchError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{folder} is not a whole run: {error!r:.200}") from error
+
+
+@dataclass(frozen=True)
+class _Arriving(Run):
+    """A run whose events can be read once, as they come."""
+
+    records: Iterator[Record]
+    ending: Record = field(default_factory=dict)
+
+    def events(self, name: str | None = None) -> Iterator[Record]:
+        for record in self.records:
+            if record["event"] in ("finished", "stopped"):
+                self.ending.update(record)
+            if name in (None, record["event"]):
+                yield record
+
+
+class Session:
+    def __init__(self, run: Run, records: Iterator[Record], *, live: bool) -> None:
+        self._run = _Arriving(run.folder, run.header, records)
+        module = import_module(f"sdrsearch.ui.histories.{run.kind}")
+        self._history: History = getattr(module, f"{run.kind.capitalize()}History")()
+        self._id = secrets.token_hex(8)
+        self._live, self._version = live, 0
+        self._status, self._notes = "running" if live else "reading", list[str]()
+
+    def read(self) -> None:
+        """Take in every event. Other threads may ask for frames meanwhile."""
+        try:
+            with reading(self._run.folder):
+                for _ in self._history.read(self._run):
+                    self._version += 1
+                self._status, self._notes = self._outcome()
+        except SdrsearchError as error:
+            self._status, self._notes = "stopped", [self._run.ending.get("reason", str(error))]
+        self._version += 1
+
+    def _outcome(self) -> tuple[str, list[str]]:
+        ending = self._run.ending
+        if "result" in ending:
+            return ending["result"]["status"], ending["result"].get("notes", [])
+        if "reason" in ending:
+            return "stopped", [f"The run stopped early: {ending['reason']}"]
+        return "unfinished", ["The run was killed or is still going. This is what it had stored."]
+
+    def state(self) -> Record:
+        """Cheap, so that a page can ask often."""
+        version, status = self._version, self._status  # first, so that no step is newer than these
+        steps = self._history.steps
+        return {
+            "id": self._id,
+            "version": version,
+            "kind": self._run.kind,
+            "folder": "" if self._live else str(self._run.folder),
+            "status": status,
+            "notes": self._notes,
+            "step_name": self._history.step_name,
+            "first": steps.start,
+            "last": steps.stop - 1,
+        }
+
+    def frame(self, step: int, viewport: Viewport) -> Record:
+        steps = self._history.steps
+        if not steps:
+            raise InputError("nothing has been measured yet")
+        step = min(max(step, steps[0]), steps[-1])
+        with reading(self._run.folder):
+            events = [
+                asdict(event) | {"time": format_seconds(event.time_s) if event.time_s else "0 s"}
+                for event in self._history.events_until(step)
+            ]
+            return self._history.frame(step, viewport) | {"step": step, "events": events}

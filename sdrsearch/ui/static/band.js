@@ -1,0 +1,87 @@
+// A band: four panels over one frequency axis.
+
+import { axis, baseLayout, colour, faded, heading, key } from "./theme.js";
+
+const PANELS = { level: [0.71, 1], waterfall: [0.37, 0.66], posterior: [0.17, 0.32], spent: [0, 0.12] };
+const HEAT = [[0, "#222f6e"], [0.25, "#2a62a3"], [0.5, "#25a3a0"], [0.75, "#a5db4a"], [1, "#fff7b0"]];
+
+export function bandChart(frame, windowHz) {
+  const { units, waterfall } = frame;
+  const scaled = (hz) => hz / frame.unit_hz;
+  const where = `%{x:.${frame.digits}~f} ${units.x}`;
+  const line = (data, yaxis, name, readout, more) => ({
+    ...data, yaxis,
+    mode: "lines",
+    // Plotly's own thinning could drop a peak that the server took care to keep.
+    line: { color: colour(name), width: name === "floor" ? 1.5 : 1, simplify: false },
+    hovertemplate: `${where}<br>${readout}<extra></extra>`,
+    ...more,
+  });
+  const shade = ([low, high], name, opacity, [y0, y1]) => ({
+    type: "rect", layer: "above", yref: "paper", y0, y1, x0: scaled(low), x1: scaled(high),
+    fillcolor: faded(name, opacity), line: { width: 0 },
+  });
+  const markName = (mark) => (mark.free ? "free" : "found");
+  const [low, high] = windowHz ?? frame.band_hz;
+  const wide = frame.marks.filter((mark) => mark.high_hz - mark.low_hz > (high - low) / 1000);
+  const keys = [key("signal", "━", "measured"), key("floor", "━", "floor")];
+  keys.push(frame.vacant ? key("free", "▼", "free") : key("found", "▼", "emitter"));
+  if (frame.looking_hz.length) keys.push(key("looking", "▇", "listening now"));
+
+  const traces = [
+    line(frame.level, "y", "signal", `%{y:.1f} ${units.level}`),
+    line(frame.floor, "y", "floor", `floor %{y:.1f} ${units.level}`),
+    {
+      type: "heatmap", yaxis: "y2", x: waterfall.x, y: waterfall.y, z: waterfall.z,
+      zmin: waterfall.range_db[0], zmax: waterfall.range_db[1], colorscale: HEAT, hoverongaps: false,
+      hovertemplate: `${where}<br>%{y:.4~g} ${units.time}<br>%{z:.1f} dB over the floor<extra></extra>`,
+      colorbar: {
+        y: PANELS.waterfall[0], yanchor: "bottom", len: PANELS.waterfall[1] - PANELS.waterfall[0],
+        x: 1.005, xpad: 0, ypad: 0, thickness: 8, outlinewidth: 0, ticksuffix: " dB",
+      },
+    },
+    line(frame.posterior, "y3", "belief", "probability %{y:.3~g}"),
+    line(frame.spent, "y4", "looking", `heard for %{y:.3~g} ${units.spent}`, {
+      fill: "tozeroy", fillcolor: faded("looking", 0.25),
+    }),
+    {
+      yaxis: "y5", mode: "markers", cliponaxis: true,
+      x: frame.marks.map((mark) => scaled(mark.peak_hz)),
+      y: frame.marks.map(() => 0.955),
+      marker: { symbol: "triangle-down", size: 9, color: frame.marks.map((m) => colour(markName(m))) },
+      hovertemplate: `${where}<extra></extra>`,
+    },
+  ];
+  const panel = (name, title, more) => axis(title, { domain: PANELS[name], fixedrange: true, ...more });
+  const layout = {
+    ...baseLayout(),
+    margin: { l: 62, r: 58, t: 30, b: 44 },
+    hovermode: "closest",
+    xaxis: axis(`Frequency (${units.x})`, {
+      anchor: "y4", range: [scaled(low), scaled(high)], tickformat: "~f",
+      showspikes: true, spikemode: "across", spikethickness: -1, spikedash: "solid",
+      spikecolor: colour("faint"),
+    }),
+    yaxis: panel("level", units.level, { range: frame.level_range_db }),
+    yaxis2: panel("waterfall", `${frame.titles.time} (${units.time})`, { showgrid: false }),
+    yaxis3: panel("posterior", "Probability", frame.least_probability
+      ? { type: "log", range: [Math.log10(frame.least_probability), 0.3], tickformat: "~g", dtick: 2 }
+      : { range: [-0.05, 1.08], dtick: 0.5 }),
+    yaxis4: panel("spent", units.spent, { rangemode: "tozero", nticks: 4 }),
+    yaxis5: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
+    shapes: [
+      ...frame.ignored_hz.map((span) => shade(span, "faint", 0.15, PANELS.level)),
+      ...wide.map((mark) => shade([mark.low_hz, mark.high_hz], markName(mark), 0.13, PANELS.level)),
+      ...frame.looking_hz.flatMap((span) =>
+        Object.values(PANELS).map((domain) => shade(span, "looking", 0.2, domain))),
+    ],
+    annotations: [
+      heading("<b>Spectrum</b>", 0, PANELS.level[1]),
+      heading(keys.join("   "), 1, PANELS.level[1], "right"),
+      heading("<b>Waterfall</b>  black where the radio was not listening", 0, PANELS.waterfall[1]),
+      heading(`<b>Posterior</b>  ${frame.titles.posterior}`, 0, PANELS.posterior[1]),
+      heading("<b>Where the radio time went</b>", 0, PANELS.spent[1]),
+    ],
+  };
+  return { traces, layout };
+}
