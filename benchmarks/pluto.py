@@ -24,8 +24,7 @@ HOPS = 20
 def searches(case, runs):
     times_s, wrong, began_s = [], [], time.process_time()
     for seed, scene in scenes(case, runs, 0):
-        # In real time, the driver measures the retunes at what the emulator counts for them.
-        with emulate_pluto(scene.model_copy(update={"real_time": True}), seed=seed) as pluto:
+        with emulate_pluto(scene, seed=seed) as pluto:
             options = {"band": scene.band_hz, "bin": BIN_HZ, "min_snr": MIN_SNR_DB}
             result = sdrsearch.find(f"pluto:{pluto.uri}", seed=seed, save=False, **options)
             times_s.append(pluto.radio_time_s)
@@ -62,12 +61,12 @@ def hops(samples):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=60, help="for mixed; fewer for the others")
+    parser.add_argument("--runs", type=int, default=120, help="for mixed; fewer for the others")
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
     runs = 4 if options.quick else options.runs
     print(f"The ideal sweep takes {ideal_sweep_s():.2f} s.")
-    for case, share in zip(CASES, (1, 2, 6), strict=True):
+    for case, share in zip(CASES, (1, 2, 8), strict=True):
         searches(case, max(runs // share, 2))
     for samples in (4096, 262_144):
         hops(samples)

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
 from sdrsearch.errors import InputError, RadioError
+from sdrsearch_hardware.exits import uninterrupted
 
 TIMEOUT_S = 1.5
 MAX_TRIES = 4
@@ -201,7 +202,8 @@ class IioLink:
     def close(self, first: Callable[[], None] = lambda: None) -> None:
         """Restore, with `first` for what needs more than a write, and disconnect."""
         try:
-            self.restore(first)
+            with uninterrupted():
+                self.restore(first)
         except (RadioError, Refused) as error:
             if self._found:
                 logging.getLogger("sdrsearch").warning(

@@ -1,5 +1,6 @@
 """The Pluto driver, through the real pyadi-iio and libiio, against the emulator."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -167,6 +168,26 @@ def test_a_modified_unit_has_its_own_ranges(emulated_pluto):
         radio.tune(100e6)
         with pytest.raises(InputError, match=r"at 5\.8 GHz; use -10 to 62 dB"):
             radio.tune(5.8e9)
+
+
+def test_any_preset_can_be_served(emulated_pluto):
+    emulator = emulated_pluto(CARRIER.model_copy(update={"receiver": Receiver(preset="rtlsdr")}))
+    found = emulator.settings()
+    with opened(emulator, gain_db=20) as radio:
+        radio.tune(914e6)
+        assert strongest_line(radio)[0] == pytest.approx(1e6, abs=1e3)
+    assert emulator.settings() == found
+
+
+def test_ctrl_c_while_restoring_waits_for_the_end(emulated_pluto):
+    emulator = emulated_pluto()
+    found = emulator.settings()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt), opened(emulator):
+        mode = emulator.devices["iio:device0"].channel("voltage0")["gain_control_mode"]
+        mode.on_write = lambda _: os.kill(os.getpid(), signal.SIGINT)
+    signal.signal(signal.SIGINT, handler)
+    assert emulator.settings() == found
 
 
 @pytest.mark.parametrize("address", ["", "ip:", "192.168.2.1", "ip:pluto local"])

@@ -8,7 +8,7 @@ import numpy as np
 
 from sdrsearch.errors import InputError
 from sdrsearch_hardware.arrays.phaser_board import ELEMENTS, IF_HZ, MAX_GAIN_CODE, Board
-from sdrsearch_hardware.exits import closed_at_exit, uninterrupted
+from sdrsearch_hardware.exits import closed_at_exit
 from sdrsearch_hardware.iio_link import IioLink
 from sdrsearch_hardware.pluto.controls import PHY
 from sdrsearch_hardware.pluto.radio import PlutoRadio
@@ -93,8 +93,7 @@ class PhaserReceiver:
         return map(np.conj, self._pluto.capture(samples, multiple_of))
 
     def close(self) -> None:
-        with uninterrupted():
-            self._exits.close()
+        self._exits.close()
 
 
 def _pluto_beside(link: IioLink) -> str:

@@ -92,7 +92,9 @@ class Controls:
                 raise RadioError("the Pluto will not leave automatic gain control; power-cycle it")
             link.remember(mode._replace(name="hardwaregain"))
         # The LO is remembered last, so that it goes back before a gain that depends on it.
-        link.change(_LO, self._lo_hz)
+        link.remember(_LO)
+        if self._confirmed_hz:
+            link.change(_LO, self._lo_hz)
         if self._lo_hz < _GAIN_TABLE_EDGES_HZ[1] or self._confirmed_hz:
             self.set_gain(self.gain_db)
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from sdrsearch.errors import RadioError
-from sdrsearch_hardware.exits import closed_at_exit, uninterrupted
+from sdrsearch_hardware.exits import closed_at_exit
 from sdrsearch_hardware.iio_link import IioLink, import_libraries
 from sdrsearch_hardware.lock import device_lock, refuse_if_held
 from sdrsearch_hardware.pluto.controls import ADC, CALIBRATION_S, GAIN_RANGE_DB, Controls
@@ -68,8 +68,7 @@ class PlutoRadio:
             with self._link.allowing(CALIBRATION_S):
                 self._controls.restore_rate()
 
-        with uninterrupted():
-            self._link.close(first)
+        self._link.close(first)
 
     @property
     def gain_db(self) -> float:

@@ -37,20 +37,20 @@ class Ad936x:
         self._rate = Value("30720000", self._set_rate)
         self._fir_on = Value("0", self._set_fir)
         self._decimation = 1
-        self._rx_lo = self._lo(2_400_000_000, frequency=self._tune)
-        self._tx_lo = self._lo(2_450_000_000, frequency=self._set_leak, powerdown=self._set_leak)
+        self._rx_lo = self._lo(2.4e9, frequency=self._tune)
+        self._tx_lo = self._lo(2.45e9, frequency=self._set_leak, powerdown=self._set_leak)
         self._tx_gain = Value("-10.000000 dB", self._set_tx_gain)
         self._state = Value("fdd", one_of(_STATES))
         self._leak_changed = True
         self.gains_db = [71.0] * channels
         self._modes = [Value("slow_attack", partial(self._set_mode, n)) for n in range(channels)]
-        radio.tuning = Tuning(2.4e9, self.gains_db[0], 30.72e6)
+        radio.tuning = Tuning(float(self._rx_lo["frequency"].text), self.gains_db[0], 30.72e6)
         self.buffers = KernelBuffers(
             lambda: self.source(), lambda: radio.tuning.sample_rate_hz, radio.clock, faults
         )
         self.devices = [self._phy(channels), self._dac(channels), self._adc(channels)]
 
-    def _lo(self, hz: int, **actions: Callable[[float], None]) -> dict[str, Value]:
+    def _lo(self, hz: float, **actions: Callable[[float], None]) -> dict[str, Value]:
         def write(name: str, low: int, high: int, text: str) -> int:
             number = number_within(text, low, high)
             if name in actions:
@@ -58,7 +58,9 @@ class Ad936x:
             return int(number)
 
         return plain("external", frequency_available="[{} 1 {}]".format(*self._range_hz)) | {
-            "frequency": Value(str(hz), partial(write, "frequency", *self._range_hz)),
+            "frequency": Value(
+                f"{np.clip(hz, *self._range_hz):.0f}", partial(write, "frequency", *self._range_hz)
+            ),
             "powerdown": Value("0", partial(write, "powerdown", 0, 1)),
         }
 
