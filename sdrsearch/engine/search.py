@@ -169,7 +169,7 @@ class Search:
         if problem.targets > 1:
             self._require_several_fit()
             if exact is None:
-                exact = math.comb(problem.bins, problem.targets) <= several.MAX_EXACT_SETS
+                exact = several.is_small(problem.bins, problem.targets)
             counts = several.heard_counts(problem.targets, self.channel)
             return (several.AllSets if exact else several.OneByOne)(*common, counts, problem.error)
         if isinstance(self.motion, ConstantSpeed):

@@ -12,8 +12,10 @@ from sdrsearch.engine.checks import normalised
 from sdrsearch.engine.noise import Noise, evidence, evidence_by_count
 from sdrsearch.engine.query import Query
 
-MAX_EXACT_SETS = 100_000
-"""Up to this many possible sets of targets, the posterior is exact by default."""
+
+def is_small(bins: int, targets: int) -> bool:
+    """Whether the posterior is exact by default: a query then takes a few milliseconds at most."""
+    return math.comb(bins, targets) * targets <= 400_000
 
 
 def heard_counts(targets: int, channel: str) -> list[int]:

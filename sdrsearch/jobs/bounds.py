@@ -79,7 +79,7 @@ class BoundsResult:
 
 
 def bounds(
-    *, trials: int = 200, seed: int = 0, ejs: float | None = None, **law: Any
+    *, trials: int = 400, seed: int = 0, ejs: float | None = None, **law: Any
 ) -> BoundsResult:
     """The keywords are the options of `sdrsearch bounds`."""
     given = {name: value for name, value in law.items() if value is not None}

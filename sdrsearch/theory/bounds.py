@@ -19,10 +19,10 @@ from sdrsearch.engine.search import MAX_BINS, Search
 from sdrsearch.errors import InputError
 from sdrsearch.theory.simulation import simulate_search
 
-MAX_SIMULATED_CONVERSE = 50_000
+MAX_SIMULATED_CONVERSE = 20_000
 """SortPM is simulated only where the converse is below this many queries."""
 
-_QUERIES_A_TRIAL = 2000
+_QUERIES_A_TRIAL = 1000
 _FINE_POINTS = 4096
 
 
@@ -75,37 +75,30 @@ class SortPmBound:
     capacity_bits: float
     """C(α)"""
     simulated_k: float
-    """K(α): the mean number of queries of more than αM bins, estimated by simulation."""
+    """K(α): the simulated mean number of queries of over αM bins, plus two standard errors."""
     simulated_mean: float
     simulated_standard_error: float
     trials: int
 
 
 def sortpm_bound(
-    bins: int, noise: Noise, error: float, trials: int = 200, seed: int = 0
+    bins: int, noise: Noise, error: float, trials: int = 400, seed: int = 0
 ) -> SortPmBound:
     """E τ ≤ min over α of (log(M/ε) + max(log log M, log log 1/ε)) / C(α) + K(α).
 
     Where searches are long, fewer than `trials` are simulated.
     """
-    bins, trials = whole_number("bins", bins, 2, MAX_BINS), whole_number("trials", trials, 2, 10**6)
-    asked: list[int] = []
-    lengths: list[int] = []
-
-    def note(step: object) -> None:
-        assert isinstance(step, Step)
-        asked.append(step.query.size)
-
-    rng = np.random.default_rng(seed)
-    while len(lengths) < trials and (len(asked) < trials * _QUERIES_A_TRIAL or len(lengths) < 2):
-        run = simulate_search(
-            Search(bins, noise, "sortpm", error), rng, 10 * MAX_SIMULATED_CONVERSE, note
-        )
-        if not run.done:
-            raise InputError("sortpm does not finish under this noise; give --trials 0")
-        lengths.append(run.queries)
+    bins, trials = whole_number("bins", bins, 2, MAX_BINS), whole_number("trials", trials, 2, 10**5)
     sizes = size_grid((bins + 1) // 2)
-    larger = (len(asked) - np.searchsorted(np.sort(asked), sizes, side="right")) / len(lengths)
+    rng = np.random.default_rng(seed)
+    counts: list[np.ndarray] = []
+    spent = 0
+    while len(counts) < trials and (spent < trials * _QUERIES_A_TRIAL or len(counts) < 10):
+        asked = _sizes_asked(Search(bins, noise, "sortpm", error), rng)
+        counts.append(len(asked) - np.searchsorted(np.sort(asked), [0, *sizes], side="right"))
+        spent += len(asked)
+    means, errors = np.mean(counts, axis=0), np.std(counts, axis=0, ddof=1) / len(counts) ** 0.5
+    larger = (means + 2 * errors)[1:]
     noise = noise.over(bins)
     capacities = np.minimum.accumulate([hard_capacity(noise, size) for size in sizes.tolist()])
     bits = math.log2(bins / error) + math.log2(math.log2(max(bins, 1 / error)))
@@ -115,10 +108,22 @@ def sortpm_bound(
         float(sizes[best] / bins),
         float(capacities[best]),
         float(larger[best]),
-        float(np.mean(lengths)),
-        float(np.std(lengths, ddof=1) / math.sqrt(len(lengths))),
-        len(lengths),
+        float(means[0]),
+        float(errors[0]),
+        len(counts),
     )
+
+
+def _sizes_asked(search: Search, rng: np.random.Generator) -> list[int]:
+    sizes: list[int] = []
+
+    def note(step: object) -> None:
+        assert isinstance(step, Step)
+        sizes.append(step.query.size)
+
+    if not simulate_search(search, rng, 10 * MAX_SIMULATED_CONVERSE, note).done:
+        raise InputError("sortpm does not finish under this noise; give --trials 0")
+    return sizes
 
 
 def ejs_bound(bins: int, error: float, least_ejs_bits: float) -> float:

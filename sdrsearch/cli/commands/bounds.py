@@ -27,7 +27,7 @@ def command(
         float | None,
         Option(metavar="BITS", help="A policy's least EJS; by default, C at half the bins."),
     ] = None,
-    trials: Annotated[int, Option(help="Searches simulated to estimate K(α); 0 for none.")] = 200,
+    trials: Annotated[int, Option(help="Searches simulated to estimate K(α); 0 for none.")] = 400,
     seed: Annotated[int, Option(help="Seed of that simulation.")] = 0,
     as_json: options.Json = False,
 ) -> None:

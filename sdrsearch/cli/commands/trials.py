@@ -51,8 +51,10 @@ def command(
     def progress(event: object) -> str | None:
         if not isinstance(event, Batch):
             return None
-        left = format_seconds(max(1, round(event.remaining_s or 0)))
-        return f"{event.done:,} of {event.total:,} trials, about {left} left"
+        line = f"{event.done:,} of {event.total:,} trials"
+        if event.remaining_s is None:
+            return line
+        return f"{line}, about {format_seconds(max(1, round(event.remaining_s)))} left"
 
     def follow(event: object) -> None:
         nonlocal logged_s

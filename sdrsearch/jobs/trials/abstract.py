@@ -19,7 +19,7 @@ from sdrsearch.theory.laws import LawSettings
 from sdrsearch.theory.simulation import simulate_experiment, simulate_search
 
 _MAX_QUERIES = 100_000
-_BOUND_TRIALS = 100
+_BOUND_TRIALS = 200
 
 
 class AbstractSettings(LawSettings):

@@ -66,7 +66,7 @@ class Beams(Model):
         policy_named(policy)
 
     def _reference(self, chance: Chance) -> _Source:
-        unlimited = self._options | {"pilots": None, "max_time": None}
+        unlimited: dict[str, Any] = self._options | {"pilots": None, "max_time": None}
         found = align(
             self._array, policy="exhaustive", seed=chance.policy_seed(), save=False, **unlimited
         )

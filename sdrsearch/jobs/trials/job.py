@@ -23,6 +23,7 @@ from sdrsearch.runs.journal import JOURNAL_NAME, Record, Run, load_run
 from sdrsearch.runs.recorder import RUNS_FOLDER, recording
 
 MAX_WORKERS = 1024
+_LOCK_WAIT_S = 2  # the workers of a killed run hold its lock for a moment longer
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ def _worker_count(
 def _lock(stack: ExitStack, folder: Path) -> None:
     with writing(folder):
         try:
-            stack.enter_context(FileLock(folder / ".lock", timeout=0))
+            stack.enter_context(FileLock(folder / ".lock", timeout=_LOCK_WAIT_S))
         except Timeout:
             raise InputError(f"another process is running the study in {folder}") from None
 

@@ -28,6 +28,7 @@ class Schedule:
         self._left = (~tally.finished).sum(axis=1)
         self._trial_s = np.full(len(self._left), np.nan)
         self._workers = 1
+        self._batches = 0
 
     def run_in_turn(self, models: list[Model]) -> None:
         """One trial at a time. The policies take turns, and the one that starts changes."""
@@ -79,12 +80,15 @@ class Schedule:
             self._left[event.row] -= len(event.trials)
             self._trial_s[event.row] = max(event.seconds / len(event.trials), 1e-6)
             # A row that has not been timed yet is taken to be like the others.
-            trial_s = np.nan_to_num(self._trial_s, nan=np.nanmean(self._trial_s))
+            trial_s = np.nan_to_num(self._trial_s, nan=np.nanmedian(self._trial_s))
             total = self._tally.finished.size
+            # A worker's first batch also loads code, so it says little about the others.
+            self._batches += 1
+            warm = self._batches > 4 * self._workers
             event = replace(
                 event,
                 done=total - int(self._left.sum()),
                 total=total,
-                remaining_s=float(self._left @ trial_s) / self._workers,
+                remaining_s=float(self._left @ trial_s) / self._workers if warm else None,
             )
         self._emit(event)

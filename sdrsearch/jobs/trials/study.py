@@ -38,7 +38,7 @@ def _dotted(table: Any, prefix: str = "") -> Any:
     """A nested table as one level of dotted keys."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: Record = {}
     for key, value in table.items():
         flat |= (
             _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
@@ -197,5 +197,8 @@ def fingerprints(study: Study, folder: Path) -> dict[str, str]:
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
 
-    named = texts(study.model_dump(include={"policies", "settings", "grid", "truth"}))
+    stated = study.model_dump(include={"policies", "settings", "grid", "truth"})
+    if "setup" in study.truth:  # it may move the source by rewriting the bench's file
+        stated["settings"] |= {"radio": None, "array": None}
+    named = texts(stated)
     return {name: digest(folder / name) for text in named for name in _files_in(text, folder)}

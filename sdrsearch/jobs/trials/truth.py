@@ -34,7 +34,7 @@ class Rounds(Generic[Truth]):
         if stated is None and not given.reference and not given.setup:
             raise InputError(
                 "trials on hardware need [truth]: where the source is, `reference = true`, "
-                'or `setup = "file.py:function"`'
+                'or `setup = "file.py:function"`; for random scenes, name no radio or array'
             )
         self._given, self._stated, self._settings = given, stated, settings
         self._read, self._sweep = read, sweep

@@ -1,8 +1,10 @@
 """Where batches run: in this process, on this machine's cores, or on a Dask cluster."""
 
 import logging
+import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -52,10 +54,12 @@ def _serve(parent: int) -> None:
 
     def watch() -> None:
         while os.getppid() == parent:
-            time.sleep(0.5)
+            time.sleep(0.1)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threadpool_limits(1)
     threading.Thread(target=watch, daemon=True).start()
 
 
@@ -63,7 +67,15 @@ def _serve(parent: int) -> None:
 def _cores(count: int) -> Iterator[Workers]:
     from joblib.externals.loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(count, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
+    # A forked worker need not import everything again, but only a lone thread forks safely.
+    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    pool = ProcessPoolExecutor(
+        count,
+        context=multiprocessing.get_context("fork") if can_fork else None,
+        initializer=_serve,
+        initargs=(os.getpid(),),
+        env=_ONE_THREAD,
+    )
     try:
         yield Workers(pool, lambda: count, 2)
     except BrokenExecutor as error:

@@ -2,19 +2,20 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.transforms import ScaledTranslation
 from numpy.typing import NDArray
 
 from sdrsearch.jobs.trials.result import summarise
 from sdrsearch.jobs.trials.tally import Tally, stored_tally
 from sdrsearch.runs.journal import Record, Run
 
-_BOUNDS = {
+_BOUNDS: dict[str, tuple[str, Literal["--", ":"]]] = {
     "converse": ("non-adaptive converse", "--"),
     "sortpm_bound": ("SortPM's upper bound, K(α) simulated", ":"),
 }
@@ -42,9 +43,10 @@ def draw(run: Run) -> Figure:
     series = _series(result.rows, ["policy", *others] if result.grid else [])
     for number, (label, rows) in enumerate(series.items()):
         style = {"color": f"C{number % 10}", "marker": _MARKERS[number % len(_MARKERS)]}
-        shift = 0 if numeric else 0.4 * ((number + 0.5) / len(series) - 0.5)
+        aside_pt = min(4, 24 / len(series)) * (number - (len(series) - 1) / 2)
         for column, panel in axes.items():
-            _points(panel, places + shift, rows, column, label, "-" if numeric else "", style)
+            joined = numeric and column != "error_rate"
+            _points(panel, places, rows, column, label, None if joined else aside_pt, style)
     first = [row for row in result.rows if row["policy"] == tally.study.policies[0]]
     for rows in _series(first, others).values():
         _bounds(axes["mean_cost"], places, rows, numeric)
@@ -67,6 +69,10 @@ def _plain(text: object) -> str:
     return str(text)[:200].replace("$", r"\$")
 
 
+def _short_name(value: object) -> str:
+    return _plain(str(value).rpartition(".py:")[2][-30:])
+
+
 def _series(rows: list[Record], keys: list[str]) -> dict[str, list[Record]]:
     series: dict[str, list[Record]] = {}
     for row in rows:
@@ -85,15 +91,23 @@ def _points(
     rows: list[Record],
     column: str,
     label: str,
-    line: str,
+    aside_pt: float | None,
     style: dict[str, Any],
 ) -> None:
+    """Points joined by a line, or else set aside so that the intervals do not hide each other."""
     # A value that the grid lists twice gives a series more rows than places.
     places = np.repeat(places, len(rows) // len(places))
     order = np.argsort(places, kind="stable")
     values, low, high = (_column(rows, column + end)[order] for end in ("", "_low", "_high"))
-    panel.plot(places[order], values, linestyle=line, markersize=4, label=_plain(label), **style)
-    panel.vlines(places[order], low, high, color=style["color"], alpha=0.6, linewidth=1.2)
+    line = "-" if aside_pt is None else ""
+    drawn = [
+        *panel.plot(places[order], values, ls=line, markersize=4, label=_plain(label), **style),
+        panel.vlines(places[order], low, high, color=style["color"], alpha=0.6, linewidth=1.2),
+    ]
+    aside = ScaledTranslation((aside_pt or 0) / 72, 0, panel.figure.dpi_scale_trans)
+    for artist in drawn:
+        artist.set_transform(panel.transData + aside)
+        artist.set_clip_on(False)
 
 
 def _bounds(panel: Axes, places: NDArray[np.float64], rows: list[Record], numeric: bool) -> None:
@@ -124,14 +138,10 @@ def _spans_decades(values: NDArray[np.float64]) -> bool:
 
 def _scale_y(panel: Axes, column: str, rows: list[Record]) -> None:
     values = _column(rows, column)
-    if column == "error_rate":
-        most_trials = max(1, *(row["trials"] for row in rows))
-        panel.set_yscale("symlog", linthresh=10 ** np.floor(-np.log10(most_trials)))
-        panel.set_ylim(bottom=0)
-    elif _spans_decades(values):
+    if column != "error_rate" and _spans_decades(values):
         panel.set_yscale("log")
     elif not (values < 0).any():
-        panel.set_ylim(bottom=0)
+        panel.set_ylim(0, 1.08 * panel.get_ylim()[1])
     panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     panel.yaxis.set_minor_formatter(NullFormatter())
 
@@ -142,9 +152,12 @@ def _label_x(
     if numeric and _spans_decades(places):
         panel.set_xscale("log")
         panel.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
+    panel.margins(x=0.08)
+    if not numeric:
+        panel.set_xlim(-0.5, len(ticks) - 0.5)
     if len(ticks) <= (12 if numeric else _MOST_LABELS):
-        labels = [f"{tick:g}" if isinstance(tick, float) else _plain(tick)[-30:] for tick in ticks]
-        crowded = sum(map(len, labels)) > 32
+        labels = [f"{tick:g}" if isinstance(tick, float) else _short_name(tick) for tick in ticks]
+        crowded = sum(map(len, labels)) > 36
         panel.set_xticks(places, labels, rotation=35 * crowded, ha="right" if crowded else "center")
     panel.set_xlabel(_plain(key))
 
