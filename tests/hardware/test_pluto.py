@@ -175,6 +175,7 @@ def test_any_preset_can_be_served(emulated_pluto):
     found = emulator.settings()
     with opened(emulator, gain_db=20) as radio:
         radio.tune(914e6)
+        assert Welch(256).listen(radio, 4096).clipped == 0
         assert strongest_line(radio)[0] == pytest.approx(1e6, abs=1e3)
     assert emulator.settings() == found
 

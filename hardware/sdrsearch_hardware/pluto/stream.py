@@ -23,6 +23,7 @@ _MOST_SAMPLES_AT_ONCE = 3 * 2**20  # older firmware allows a buffer 16 MiB
 _LONGEST_AT_ONCE_S = 1.0
 _LONGEST_QUEUED_S = 0.25
 _LEAST_QUEUED_BUFFERS = 64  # so that the few still queued at the end waste little
+_BUSY_S = 0.5
 _DEAD_SAMPLES = 64  # even at the least gain, the noise changes a value within so many
 _STATUS_REGISTER, _OVERFLOW_BIT = 0x80000088, 4
 
@@ -140,8 +141,19 @@ class Stream:
             # The Pluto itself waits for half of the timeout.
             seconds = size / self.sample_rate_hz
             link.set_timeout(TIMEOUT_S + 2 * seconds if seconds > _LONGEST_QUEUED_S else None)
-            self._buffer = link.iio.Buffer(link.device(ADC), size)
+            self._buffer = self._new_buffer(size)
             self._size, self._queued = size, queued
+
+    def _new_buffer(self, size: int) -> Any:
+        """The Pluto frees an abandoned connection's buffer only once it notices."""
+        link, until_s = self._link, time.monotonic() + _BUSY_S
+        while True:
+            try:
+                return link.iio.Buffer(link.device(ADC), size)
+            except OSError as error:
+                if error.errno != errno.EBUSY or time.monotonic() > until_s:
+                    raise
+            time.sleep(_BUSY_S / 10)
 
     def _refill(self) -> Counts:
         """The settled part of the next buffer, as samples × (I, Q of each channel)."""

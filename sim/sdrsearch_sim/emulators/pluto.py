@@ -11,6 +11,9 @@ from sdrsearch_sim.emulators.iiod import Emulator
 from sdrsearch_sim.emulators.tree import IioDevice
 from sdrsearch_sim.scene import Scene, as_scene
 
+# Other radios' long queues are no part of a Pluto, whose own are the kernel's buffers.
+_MOST_STALE_SAMPLES = 1000
+
 
 class EmulatedPluto(Emulator):
     def __init__(self, chip: Ad936x, faults: Faults, others: Iterable[IioDevice] = ()) -> None:
@@ -48,7 +51,10 @@ def emulate_pluto(
     faults: Iterable[str] = (),
 ) -> Iterator[EmulatedPluto]:
     """Serve a scene on loopback. Open `adi.Pluto(emulator.uri)` or `pluto:` + that."""
-    injected = Faults(faults)
-    emulator = EmulatedPluto(Ad936x(Device(as_scene(scene, "pluto"), seed), injected), injected)
+    injected, scene = Faults(faults), as_scene(scene, "pluto")
+    stale_samples = min(scene.receiver.stale_samples, _MOST_STALE_SAMPLES)
+    receiver = scene.receiver.model_copy(update={"stale_samples": stale_samples})
+    scene = scene.model_copy(update={"receiver": receiver})
+    emulator = EmulatedPluto(Ad936x(Device(scene, seed), injected), injected)
     with emulator.serving(port):
         yield emulator
