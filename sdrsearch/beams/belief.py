@@ -35,6 +35,9 @@ class Readings:
     mean_snr: float | None
     noise_power: float | None
     averages: float | None
+    exact: bool
+    """Whether the patterns are computed from weights, rather than measured or nominal."""
+    contrast: float = 1.0
 
 
 class Belief(ABC):
@@ -52,6 +55,12 @@ class Belief(ABC):
     def add(self, response: Complex | Real, gain: Real, reading: complex, key: Key | None) -> None:
         """Take in one reading. `gain` is |response|². Call `refresh` before reading the belief."""
 
+    def add_all(
+        self, responses: Complex | Real, readings: Sequence[complex], keys: list[Key] | None
+    ) -> None:
+        for row, (response, reading) in enumerate(zip(responses, readings, strict=True)):
+            self.add(response, np.abs(response) ** 2, reading, keys[row] if keys else None)
+
     @abstractmethod
     def refresh(self) -> None: ...
 
@@ -68,8 +77,8 @@ class Belief(ABC):
         """The part of `mass` in which the path is stronger than all the others."""
 
     @abstractmethod
-    def weakest_ratio(self) -> float:
-        """The likelihood of a path at exactly the least SNR sought, over that of no path."""
+    def rules_out_weakest(self, error: float) -> bool:
+        """Whether a path at exactly the least SNR sought is `error` times as likely as none."""
 
     @abstractmethod
     def predict(
@@ -95,6 +104,14 @@ def draw_evenly(mass: Real, count: int, rng: Generator) -> Indices:
     cumulative = np.cumsum(mass, dtype=np.float64)
     places = (np.arange(count) + rng.random()) * (cumulative[-1] / count)
     return np.asarray(np.minimum(np.searchsorted(cumulative, places), len(mass) - 1))
+
+
+def draw_rows(weights: Real, rng: Generator) -> Indices:
+    """For each column, a row drawn in proportion to its weight."""
+    cumulative = weights.cumsum(axis=0)
+    return np.asarray(
+        (cumulative < rng.random(weights.shape[1], np.float32) * cumulative[-1]).sum(0)
+    )
 
 
 def against(log_ratio: float) -> float:

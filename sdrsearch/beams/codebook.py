@@ -112,7 +112,7 @@ class Codebook:
         whole_number("oversampling", oversampling, 1, 16)
         grid = Grid(array, oversampling)
         _check_size(len(grid.prior), 1)
-        return cls.from_weights(array, array.response(*grid.directions_deg.T))
+        return cls.from_weights(array, array.steer(*grid.directions_deg.T))
 
     @classmethod
     def hierarchical(cls, array: PlanarArray) -> "Codebook":

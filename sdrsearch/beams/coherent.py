@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import Generator
 
 from sdrsearch.beams.beam import Complex, Indices, Real
-from sdrsearch.beams.belief import Belief, Key, Path, Readings, against
+from sdrsearch.beams.belief import Belief, Key, Path, Readings, against, draw_rows
 
 _OTHER_PATH_VARIANCE = 0.02  # how badly a known path's part of a reading is predicted
 _PRIOR_READINGS = 2  # the weight of the belief that an unknown path disturbs the readings
@@ -29,55 +29,78 @@ class CoherentBelief(Belief):
             self._levels = readings.min_snr * 10.0 ** np.arange(0, 7, 1.2)[:, None]
         else:
             self._levels = np.array([[readings.mean_snr]])
+        self._levels = self._levels.astype(np.float32)
         self._unit = 1 / math.sqrt(readings.noise_power or 1)
-        self._log_prior = np.log(prior / len(self._levels))
+        self._log_prior = np.log(prior / (self._levels * len(self._levels)), dtype=np.float32)
         self._other_gains = np.array([path.gain for path in others], complex)
         other_power = float(np.sum(np.abs(self._other_gains) ** 2))
+        self._to_beat = max((abs(path.gain) for path in others), default=0.0)
         self._floor = 1 + readings.pattern_variance * other_power
-        self._exposure = np.zeros(len(prior))
-        self._match = np.zeros(len(prior), complex)
+        self._exposure = np.zeros(len(prior), np.float32)
+        self._match = np.zeros(len(prior), np.complex64)
         self._energy, self._count, self._noise = 0.0, 0, 1.0
-        self.refresh()
+        if not others:  # a belief beside others is given the readings so far first
+            self.refresh()
 
     def add(self, response: Complex | Real, gain: Real, reading: complex, key: Key | None) -> None:
-        reading *= self._unit
-        weight = 1.0
+        reading, weight = reading * self._unit, 1.0
         if self.others:
-            known = response[self.other_hypotheses] * self._other_gains
-            reading -= complex(known.sum())
-            weight = 1 / (self._floor + _OTHER_PATH_VARIANCE * np.vdot(known, known).real)
+            left, trust = self._less_others(response, reading)
+            reading, weight = complex(left), float(trust)
             gain = weight * gain
         self._exposure += gain
-        self._match += response.conj() * np.complex128(weight * reading)
+        self._match += response.conj() * (weight * reading)
         self._energy += weight * abs(reading) ** 2
         self._count += 1
 
+    def add_all(
+        self, responses: Complex | Real, readings: Sequence[complex], keys: list[Key] | None
+    ) -> None:
+        left, weights = self._less_others(responses, np.array(readings) * self._unit)
+        self._exposure += weights.astype(np.float32) @ np.abs(responses) ** 2
+        self._match += (weights * left).astype(np.complex64) @ responses.conj()
+        self._energy += float(weights @ np.abs(left) ** 2)
+        self._count += len(readings)
+
+    def _less_others(
+        self, responses: Complex | Real, readings: Complex | complex
+    ) -> tuple[Complex, Real]:
+        """What the other paths leave of the readings, and how far to trust each."""
+        known = responses[..., self.other_hypotheses] @ self._other_gains
+        return readings - known, 1 / (self._floor + _OTHER_PATH_VARIANCE * abs(known) ** 2)
+
     def refresh(self) -> None:
         matched = np.abs(self._match) ** 2
-        self._noise = noise = self._noise_with_misfit(matched)
-        precision = self._exposure + noise / self._levels
-        scores = matched / (precision * noise) - np.log(precision * (self._levels / noise))
-        scores += self._log_prior
-        level, self._likeliest = divmod(int(scores.argmax()), len(self.prior))
-        top = scores[level, self._likeliest]
+        scores = self._scores(matched)
+        noise = self._noise_with_misfit(float(matched[self._likeliest]))
+        if not 0.9 < noise / self._noise < 1.2:
+            self._noise = noise
+            scores = self._scores(matched)
+        top = float(scores[self._level, self._likeliest])
         scores -= top
-        mass = np.exp(np.maximum(scores, -60.0, out=scores), out=scores)
-        mass = mass[0] if len(mass) == 1 else mass.sum(axis=0)
-        total = mass.sum()
-        self.mass = mass / total
-        self.absent = against(top + math.log(total))
-        self._precision = precision[level]
+        self._joint = joint = np.exp(np.maximum(scores, -40.0, out=scores), out=scores)
+        mass = joint[0] if len(joint) == 1 else joint.sum(axis=0)
+        total = float(mass.sum())
+        self.mass = mass * (1 / total)
+        self.absent = against(top + math.log(total * self._noise))
 
-    def _noise_with_misfit(self, matched: Real) -> float:
+    def _scores(self, matched: Real) -> Real:
+        precision = self._exposure + self._noise / self._levels
+        scores = matched / (precision * self._noise) - np.log(precision)
+        scores += self._log_prior
+        self._level, self._likeliest = divmod(int(scores.argmax()), len(self.prior))
+        self._precision: Real = precision[self._level]
+        return np.asarray(scores)
+
+    def _noise_with_misfit(self, matched: float) -> float:
         """Pattern errors and paths not yet known act as noise that grows with the signal."""
-        explained = matched / (self._exposure + 1 / self._levels[-1, 0])
-        best = explained.argmax()
-        power = float(explained[best]) / (self._exposure[best] + 1 / self._levels[-1, 0])
+        exposure, precision = self._exposure[self._likeliest], self._precision[self._likeliest]
+        power = matched / float(precision) ** 2
         expected = 1 + self.readings.pattern_variance * power / self._floor
         feared = expected + self.readings.stray_variance * power * (not self.others)
-        left = self._energy - float(explained[best])
+        left = self._energy - matched / (float(exposure) + 1e-9)
         seen = (_PRIOR_READINGS * feared + left) / (_PRIOR_READINGS + max(self._count - 1, 0))
-        return float(max(expected, seen))
+        return max(expected, seen)
 
     def gains(self) -> tuple[Complex, Real]:
         """The mean and variance of α under each hypothesis."""
@@ -87,7 +110,7 @@ class CoherentBelief(Belief):
     def path(self) -> Path:
         best = self._likeliest
         gain = complex(self._match[best] / self._precision[best])
-        return Path(best, gain, self._noise / self._precision[best] / 2, abs(gain) ** 2)
+        return Path(best, gain, self._noise / float(self._precision[best]) / 2, abs(gain) ** 2)
 
     def beside(self, others: Sequence[Path], prior: Real) -> Self:
         power = max(path.snr for path in others)
@@ -95,27 +118,31 @@ class CoherentBelief(Belief):
 
     def stronger(self) -> Real:
         mean, variance = self.gains()
-        short = np.maximum(np.abs(self._other_gains).max() - np.abs(mean), 0)
+        short = np.maximum(self._to_beat - np.abs(mean), 0)
         part: Real = self.mass * np.exp(-np.minimum(short**2 / variance, 60))
         return part
 
-    def weakest_ratio(self) -> float:
+    def rules_out_weakest(self, error: float) -> bool:
+        snr = self.readings.min_snr
+        if snr * float(self.prior @ self._exposure) < -math.log(error):  # by Jensen's inequality
+            return False
         from scipy.special import i0e
 
-        snr = self.readings.min_snr
         swing = 2 * math.sqrt(snr) * np.abs(self._match)
-        exponent = np.minimum(swing - snr * self._exposure, 100)
-        return float(self.prior @ (np.exp(exponent) * i0e(swing)))
+        exponent = np.minimum(swing - snr * self._exposure, 60)
+        return float(self.prior @ (np.exp(exponent) * i0e(swing))) <= error
 
     def predict(
         self, responses: Complex | Real, which: Indices, keys: list[Key] | None, rng: Generator
     ) -> tuple[Complex, Real]:
-        mean, variance = (values[which] for values in self.gains())
+        levels = self._levels[draw_rows(self._joint[:, which], rng), 0]
+        variance = self._noise / (self._exposure[which] + self._noise / levels)
+        mean = self._match[which] * variance / self._noise
         drawn = mean + np.sqrt(variance / 2) * rng.standard_normal(2 * len(which)).view(complex)
         half = len(which) // 2
         drawn[:half] *= rng.random(half) >= self.absent
         if self.is_rival:
-            drawn[half:] *= np.maximum(np.abs(self._other_gains).max() / np.abs(drawn[half:]), 1)
+            drawn[half:] *= np.maximum(self._to_beat / np.abs(drawn[half:]), 1)
         known = np.abs(responses[:, len(which) :] * self._other_gains) ** 2
         noise = self._noise * (self._floor + _OTHER_PATH_VARIANCE * known.sum(axis=1))
         expected = responses[:, : len(which)] * drawn

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sdrsearch.beams.beam import Beam, Complex, Indices, Real
 from sdrsearch.beams.codebook import Codebook
 from sdrsearch.beams.geometry import PlanarArray
-from sdrsearch.beams.grid import Grid, sector_designer
+from sdrsearch.beams.grid import Grid, phasors, sector_designer
 from sdrsearch.engine.checks import whole_number
 from sdrsearch.engine.prefix import half_mass_prefix
 from sdrsearch.errors import InputError
@@ -25,8 +25,11 @@ Forms = NDArray[Any]
 
 _ELEMENT_ERROR = 0.05  # variance of an element's complex gain: about 1 dB and 11°
 _GRID_ERROR = 0.0005
-_CONTENDERS = 10
+_HALF_POWER_DEG = 50.8  # of an aperture one wavelength wide
+_MOST_UNEVEN = 256  # with more elements, coarse phases cost all directions about the same
+_CONTENDERS = 8
 _CANDIDATES = 12
+_PREFIX_SHARES = np.geomspace(0.1, 1, _CANDIDATES)
 _MOST_STORED_CANDIDATES = 96
 
 
@@ -37,6 +40,10 @@ class End(ABC):
     """An ideal beam's power over one element's; 1 where elements are unknown."""
     pattern_variance: float
     """The mean square error of a response."""
+    beamwidth_deg: Real
+    """A typical half-power width in azimuth and in elevation."""
+    best_gain: Real
+    """The power that each direction's best beam reads from it."""
 
     @abstractmethod
     def respond(self, forms: Forms, which: Indices | None = None) -> Complex | Real:
@@ -45,14 +52,6 @@ class End(ABC):
     @abstractmethod
     def pointing(self, which: Indices) -> Forms:
         """The best beam for each direction."""
-
-    @abstractmethod
-    def best_gain(self, which: Indices) -> Real | float:
-        """The power that each direction's best beam reads from it."""
-
-    @abstractmethod
-    def contenders(self, likeliest: Indices) -> Forms:
-        """A few beams that may be the best one."""
 
     @abstractmethod
     def candidates(self, mass: Real, drawn: Indices, rng: Generator) -> Forms:
@@ -76,17 +75,6 @@ class End(ABC):
     def forms_of(self, beam: Beam) -> Forms:
         """A batch of one, checked."""
 
-    @cached_property
-    def beamwidth_deg(self) -> Real:
-        """A typical half-power width in azimuth and in elevation; 1 where there is no spread."""
-        count = len(self.prior)
-        middles = np.linspace(0.3 * count, 0.7 * count, 5).astype(np.intp)
-        lobes = np.abs(self.respond(self.pointing(middles))) ** 2 >= 0.5 * np.reshape(
-            self.best_gain(middles), (-1, 1)
-        )
-        widths = np.median([np.ptp(self.directions_deg[lobe], axis=0) for lobe in lobes], axis=0)
-        return np.where(widths > 0, widths, 1.0)
-
 
 class WeightsEnd(End):
     def __init__(self, array: PlanarArray, points_per_beam: float, angles_deg: Real | None) -> None:
@@ -97,6 +85,11 @@ class WeightsEnd(End):
         self.array_gain = array.elements
         self.pattern_variance = _ELEMENT_ERROR / array.elements + _GRID_ERROR
         self._scale = 1 / math.sqrt(array.elements)
+        self.best_gain = self._pencil_gains()
+        self.beamwidth_deg = _HALF_POWER_DEG / (
+            array.spacing * np.array([array.columns, array.rows])
+        )
+        self._phases: Complex | None = None
 
     def respond(self, forms: Forms, which: Indices | None = None) -> Complex:
         if which is None:
@@ -105,17 +98,17 @@ class WeightsEnd(End):
         return scaled @ self.grid.vectors(which).T
 
     def pointing(self, which: Indices) -> Forms:
-        vectors = self.grid.vectors(which)
-        return self.array.realise(vectors * vectors[:, :1].conj())
+        return self.array.match(self.grid.vectors(which))
 
-    def best_gain(self, which: Indices) -> Real | float:
-        if self.array.phase_bits is None:
-            return 1.0
-        gain: Real = np.abs(np.vecdot(self.pointing(which), self.grid.vectors(which))) ** 2
-        return gain / self.array.elements
-
-    def contenders(self, likeliest: Indices) -> Forms:
-        return self.pointing(np.array(list(dict.fromkeys(likeliest.tolist()))[:_CONTENDERS]))
+    def _pencil_gains(self) -> Real:
+        gains = np.ones(len(self.prior), np.float32)
+        if self.array.has_coarse_phases and self.array.elements > _MOST_UNEVEN:
+            gains *= np.sinc(0.5 ** (self.array.phase_bits or 0)) ** 2
+        elif self.array.has_coarse_phases:
+            for which in np.array_split(np.arange(len(gains)), 1 + len(gains) // 256):
+                heard = np.vecdot(self.pointing(which), self.grid.vectors(which))
+                gains[which] = np.abs(heard * self._scale) ** 2
+        return gains
 
     def candidates(self, mass: Real, drawn: Indices, rng: Generator) -> Forms:
         """Sorted prefixes of several lengths as shaped beams, and pencil beams aimed off a little.
@@ -123,23 +116,30 @@ class WeightsEnd(End):
         A pencil beam's flank, not its peak, is what tells close directions apart.
         """
         prefix = half_mass_prefix(mass)
-        lengths = len(prefix) * np.geomspace(0.1, 1, _CANDIDATES)
+        lengths = len(prefix) * _PREFIX_SHARES
         rank = np.full(len(mass), len(mass))
         rank[prefix] = np.arange(len(prefix))
         shaped = self.shape((rank < lengths[:, None]).astype(np.float32), rng)
         aims = drawn[:: max(1, len(drawn) // _CANDIDATES)]
         aside = rng.normal(0, 0.4, (len(aims), 2)) @ self._beam_ramps
-        pencils = self.grid.vectors(aims) * np.exp(1j * aside.astype(np.float32))
+        pencils = self.grid.vectors(aims) * phasors(aside)
         return np.concatenate([shaped, self.array.realise(pencils)])
 
     def shape(self, wanted: Real, rng: Generator, rounds: int = 2) -> Forms:
         """Beams that spread their gain evenly where `wanted` is, by alternating projections."""
-        heard = self.grid.respond(self.at_random(rng, len(wanted)))
-        weights = self.array.realise(self.grid.combine(wanted * unit_phase(heard)))
+        phases = np.array([self.random_phases(rng) for _ in wanted])
+        weights = self.array.realise(self.grid.combine(wanted * phases))
         for _ in range(rounds - 1):
-            heard = self.grid.respond(weights)
-            weights = self.array.realise(self.grid.combine(wanted * unit_phase(heard)))
+            phases = unit_phase(self.grid.respond(weights))
+            weights = self.array.realise(self.grid.combine(wanted * phases))
         return weights
+
+    def random_phases(self, rng: Generator) -> Complex:
+        """Like those of a random beam's response: a random stretch of a few such, end to end."""
+        if self._phases is None:
+            self._phases = unit_phase(self.grid.respond(self.at_random(rng, 4))).ravel()
+        start = int(rng.random() * 3 * len(self.prior))
+        return self._phases[start : start + len(self.prior)]
 
     def cover(self, members: Indices, rng: Generator) -> Forms:
         wanted = np.zeros((1, len(self.prior)), np.float32)
@@ -171,11 +171,11 @@ class WeightsEnd(End):
         return Beam(self.array.realise(form.astype(np.complex128)), None, transmit)
 
     def forms_of(self, beam: Beam) -> Forms:
-        weights = np.asarray(beam.weights if beam.weights is not None else (), np.complex128)
+        weights = np.array(beam.weights if beam.weights is not None else (), np.complex64)
         count = self.array.elements
         if weights.shape != (count,) or not abs(np.vdot(weights, weights).real - 1) < 0.01:
             raise InputError(f"a beam on this array needs {count} weights with unit norm")
-        return weights.astype(np.complex64)[None]
+        return weights[None]
 
     @cached_property
     def _designer(self) -> Complex:
@@ -199,10 +199,16 @@ class StoredEnd(End):
         self._amplitude = np.ascontiguousarray(codebook.amplitude[:, served] / peak[served])
         self._gain = np.abs(self._amplitude) ** 2
         self._best = self._gain.argmax(axis=0)
+        self.best_gain = self._gain.max(axis=0)
         self.directions_deg = codebook.directions_deg[served]
         self.prior = peak[served] ** 2 / np.sum(peak[served] ** 2)
         self.array_gain = 1.0 if codebook.weights is None else codebook.weights.shape[1]
         self.pattern_variance = codebook.pattern_error**2
+        sample = self._best[np.linspace(0.3, 0.7, 5).dot(len(self._best)).astype(np.intp)]
+        widths = np.median([np.ptp(self.directions_deg[self._lobes[b] > 0], 0) for b in sample], 0)
+        # A lobe is at least as wide as the step between the angles that it is known at.
+        steps = np.ptp(self.directions_deg, axis=0) / len(self._best)
+        self.beamwidth_deg = np.maximum(widths + steps, 1e-3)
 
     def respond(self, forms: Forms, which: Indices | None = None) -> Complex | Real:
         return self._amplitude[forms] if which is None else self._amplitude[forms[:, None], which]
@@ -211,11 +217,9 @@ class StoredEnd(End):
         best: Indices = self._best[which]
         return best
 
-    def best_gain(self, which: Indices) -> float:
-        return 1.0
-
     def contenders(self, likeliest: Indices) -> Forms:
-        nearest = np.argsort(-self._gain[:, likeliest[0]], kind="stable")[: _CONTENDERS - 2]
+        """The few beams that may be the best one."""
+        nearest = np.argsort(-self._gain[:, likeliest[0]], kind="stable")[:_CONTENDERS]
         ranked = dict.fromkeys([*nearest.tolist(), *self._best[likeliest].tolist()])
         return np.array(list(ranked)[: 2 * _CONTENDERS])
 
@@ -261,5 +265,5 @@ class StoredEnd(End):
 
 def unit_phase(responses: Complex) -> Complex:
     """The amounts of each direction that keep the phases of a beam's `responses`."""
-    amounts: Complex = responses.conj() / (np.abs(responses) + 1e-12)
+    amounts: Complex = responses.conj() * (1 / (np.abs(responses) + 1e-12))
     return amounts

@@ -14,11 +14,12 @@ import numpy as np
 from sdrsearch.beams.beam import Real
 from sdrsearch.beams.belief import Belief, Path
 from sdrsearch.beams.space import Probes, Space
-from sdrsearch.beams.verdict import Verdict, verdict
+from sdrsearch.beams.verdict import Verdict, by_readings_alone, verdict
 
 MAX_PATHS = 4
 _DIRECT_LOOK = 0.3  # Σ gain³: one beam within 1.7 dB of the best is enough, and wide ones are not
 _CLUSTER_BEAMS = 3
+_BATCH_VALUES = 2**18
 _RIVAL_CAUTION = 4  # a rival is weighed against a fit of the first path that it has itself bent
 
 
@@ -40,11 +41,19 @@ class Evidence:
         self.lead = belief
         self._weaker: list[Belief] = []
         self._rival: Belief | None = None
+        self._read_out: Verdict | None = None
         self._seeks_rivals = rivals
+        # Below this, the likeliest hypothesis and its neighbours cannot hold most of the mass.
+        within = np.count_nonzero(space.lobe(space.size // 2) >= 10 ** (-loss_db / 10))
+        self._least_settled_mass = 0.5 / max(within, 1)
         self._history: list[tuple[Probes, complex]] = []
         self._exposure = np.zeros(space.size, np.float32)
         self.status = "undecided"
         self.doubt = Doubt(belief, belief.mass)
+
+    def look_first(self) -> None:
+        """Start with the beam that points where the path is expected, to see if it is there."""
+        self.doubt = Doubt(self.lead, self.lead.mass, self.best_beam)
 
     @property
     def pilots(self) -> int:
@@ -52,41 +61,41 @@ class Evidence:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return verdict(self.space, self.lead, self.loss_db)
+        return self._read_out or verdict(self.space, self.lead, self.loss_db)
+
+    @property
+    def best_beam(self) -> Probes:
+        return self.verdict.probe or self.space.pointing(np.array([self.lead.mass.argmax()]))
 
     def add(self, probe: Probes, reading: complex) -> None:
         self._history.append((probe, reading))
-        live = [self.lead, *self._weaker, *([self._rival] if self._rival else [])]
-        gain = self._feed(live, probe, reading)
+        response, keys = self.space.respond(probe)[0], self.space.keys(probe)
+        gain = np.abs(response) ** 2
         self._exposure += gain * gain * gain
-        for belief in live:
-            belief.refresh()
+        for belief in (self.lead, *self._weaker, self._rival):
+            if belief is not None:
+                belief.add(response, gain, reading, keys[0] if keys else None)
+                belief.refresh()
         self._judge()
 
     def probability(self) -> float:
         """That the verdict's beam is within the allowed loss of the best."""
         sure = (1 - self.lead.absent) * (1 - min(self.verdict.risk, 1))
-        if self._seeks_rivals and self._history and sure > 0.01:
+        if self._seeks_rivals and self._history and sure > 0.01 and not self._read_out:
             rival = self._rival or self._replayed(self._paths(), is_rival=True)
             sure *= (1 - _threat(rival)[0]) * (1 - self._runner_up()[0])
         return sure
 
-    def _feed(self, beliefs: list[Belief], probe: Probes, reading: complex) -> Real:
-        response = self.space.respond(probe)
-        gain: Real = np.abs(response) ** 2
-        keys = self.space.keys(probe)
-        for belief in beliefs:
-            belief.add(response, gain, reading, keys[0] if keys else None)
-        return gain
-
     def _replayed(self, others: list[Path], *, is_rival: bool = False) -> Belief:
         # Paths come in clusters, and a close one is the likeliest to have misled the search.
-        apart = np.abs(self.space.positions - self.space.positions[others[0].hypothesis])
-        near = self.space.prior * (apart.max(axis=1) < _CLUSTER_BEAMS)
-        belief = self.lead.beside(others, 0.7 * self.space.prior + 0.3 * near / near.sum())
+        near = self.space.prior * self.space.around(others[0].hypothesis, _CLUSTER_BEAMS)
+        belief = self.lead.beside(others, 0.7 * self.space.prior + (0.3 / near.sum()) * near)
         belief.is_rival = is_rival
-        for probe, reading in self._history:
-            self._feed([belief], probe, reading)
+        batch = max(1, _BATCH_VALUES // self.space.size)
+        for first in range(0, len(self._history), batch):
+            each, readings = zip(*self._history[first : first + batch], strict=True)
+            probes = tuple(np.concatenate(forms) for forms in zip(*each, strict=True))
+            belief.add_all(self.space.respond(probes), readings, self.space.keys(probes))
         belief.refresh()
         return belief
 
@@ -98,10 +107,16 @@ class Evidence:
         self._promote_strongest()
         lead, error = self.lead, self._error
         self.status, self.doubt = "undecided", Doubt(lead, lead.mass)
+        if self.space.stored:
+            self._read_out = by_readings_alone(self.space, lead, self.pilots, self.loss_db)
         if lead.absent > 0.5 and not self._weaker:
             self._rival = None
-            if lead.weakest_ratio() <= error:
-                self.status = "none"
+            if lead.rules_out_weakest(error):
+                self._judge_silence()
+            return
+        if self._read_out:
+            self.doubt = Doubt(lead, lead.mass, self._read_out.check)
+            self.status = "found" if self._read_out.risk <= error else "undecided"
             return
         best = int(lead.mass.argmax())
         if lead.mass[best] < self._least_settled_mass:
@@ -111,14 +126,24 @@ class Evidence:
         if risk > error / 2:
             if risk > 0.2:  # the rival was weighed against a path that has since moved
                 self._rival = None
-            if lead.absent < risk / 2 or self._weaker:
+            if self.verdict.direction_settled and (lead.absent < risk / 2 or self._weaker):
                 self.doubt = Doubt(lead, lead.mass, self.verdict.check)
         elif self._exposure[best] < _DIRECT_LOOK and self._seeks_rivals:
-            self.doubt = Doubt(lead, lead.mass, self.verdict.probe)
+            self.doubt = Doubt(lead, lead.mass, self.best_beam)
         elif self._seeks_rivals:
             self._judge_rivals(error - risk)
         else:
             self.status = "found"
+
+    def _judge_silence(self) -> None:
+        """Unknown scatter could be a signal that fits no pattern, if the highest reading recurs."""
+        if self.space.stored and self.lead.readings.averages is None:
+            highest = max(self._history, key=lambda entry: abs(entry[1]))[0]
+            keys = [self.space.keys(probe) for probe, _ in self._history]
+            if keys.count(self.space.keys(highest)) < 3:
+                self.doubt = Doubt(self.lead, self.lead.mass, highest)
+                return
+        self.status = "none"
 
     def _judge_rivals(self, allowed_risk: float) -> None:
         overtaken, vaguer = self._runner_up()
@@ -131,16 +156,17 @@ class Evidence:
         room = 1 + len(self._weaker) < MAX_PATHS
         if threat + overtaken <= allowed_risk:
             self.status = "found"
-        elif room and rival.absent < 0.01 and self._is_placed(rival):
+        elif room and rival.absent < 0.01 and self.is_placed(rival, 0.9):
             self._admit(rival.path())
             self._judge()
         else:
             self.doubt = Doubt(rival, where)
 
-    def _is_placed(self, belief: Belief) -> bool:
+    def is_placed(self, belief: Belief, probability: float) -> bool:
+        """Whether a beam has looked at the likeliest direction, and holds this much of the mass."""
         best = int(belief.mass.argmax())
         heard = self._exposure[best] >= _DIRECT_LOOK
-        return bool(heard and belief.mass @ (self.space.lobe(best) > 0.5) > 0.9)
+        return bool(heard and belief.mass @ (self.space.lobe(best) > 0.5) > probability)
 
     def _admit(self, path: Path) -> None:
         """Fit each path again in turn, with the new one among the others."""
@@ -158,19 +184,13 @@ class Evidence:
 
     def _runner_up(self) -> tuple[float, int]:
         """The chance that the next known path is really far stronger, and which to read again."""
-        if not self._weaker:
+        if not self._weaker or self.verdict.check:  # stored beams are compared by their readings
             return 0.0, 0
         first, second = self._paths()[:2]
         # Part of the allowed loss is kept for pointing.
         margin = abs(first.gain) * 10 ** (0.6 * self.loss_db / 20) - abs(second.gain)
         chance = math.erfc(margin / math.sqrt(2 * (first.variance + second.variance) + 1e-300)) / 2
         return chance, (first if first.variance >= second.variance else second).hypothesis
-
-    @cached_property
-    def _least_settled_mass(self) -> float:
-        """Below this, the likeliest hypothesis and its neighbours cannot hold most of the mass."""
-        within = self.space.lobe(self.space.size // 2) >= 10 ** (-self.loss_db / 10)
-        return 0.4 / int(within.sum())
 
 
 def _threat(rival: Belief) -> tuple[float, Real]:

@@ -9,6 +9,7 @@ from sdrsearch.beams.beam import Complex
 from sdrsearch.engine.checks import number_between, whole_number
 
 MAX_ELEMENTS = 4096
+_COMMON_PHASES = 8
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class PlanarArray:
     def elements(self) -> int:
         return self.columns * self.rows
 
+    @property
+    def is_limited(self) -> bool:
+        """Whether some weights cannot be formed."""
+        return bool(self.phase_only or self.phase_bits or self.gain_bits)
+
     def response(self, angle_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> Complex:
         """What each element hears of a unit path from each direction: (..., elements)."""
         azimuth, elevation = np.radians(angle_deg)[..., None], np.radians(elevation_deg)[..., None]
@@ -55,11 +61,26 @@ class PlanarArray:
 
     def steer(self, angle_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> Complex:
         """The weights that point at each direction."""
-        return self.realise(self.response(angle_deg, elevation_deg))
+        return self.match(self.response(angle_deg, elevation_deg))
+
+    @property
+    def has_coarse_phases(self) -> bool:
+        """Finer phases than these cost a pencil beam under 0.02 dB."""
+        return self.phase_bits is not None and self.phase_bits <= 4
+
+    def match(self, responses: Complex) -> Complex:
+        """The weights that hear each response best."""
+        if not self.has_coarse_phases:
+            return self.realise(responses)
+        # A common phase changes nothing but how the phases round.
+        turns = (np.arange(_COMMON_PHASES) + 0.5) / _COMMON_PHASES / 2 ** (self.phase_bits or 0)
+        tries = self.realise(responses[..., None, :] * np.exp(2j * np.pi * turns)[:, None])
+        best = np.abs(np.vecdot(tries, responses[..., None, :])).argmax(axis=-1)
+        return np.take_along_axis(tries, best[..., None, None], axis=-2)[..., 0, :]
 
     def realise(self, weights: Complex) -> Complex:
         """The nearest weights that the hardware can form, with unit norm along the last axis."""
-        if self.phase_only or self.phase_bits or self.gain_bits:
+        if self.is_limited:
             amplitude, phase = np.abs(weights), np.angle(weights)
             if self.phase_only:
                 amplitude = np.ones_like(amplitude)
@@ -70,7 +91,9 @@ class PlanarArray:
                 step = 2 * np.pi / 2**self.phase_bits
                 phase = np.round(phase / step) * step
             weights = amplitude * np.exp(1j * phase)
-        unit: Complex = weights / np.sqrt(np.vecdot(weights, weights).real)[..., None]
+        if weights.ndim == 1:  # the same, in a third of the time
+            return weights * float(np.vdot(weights, weights).real) ** -0.5
+        unit: Complex = weights * np.vecdot(weights, weights).real[..., None] ** -0.5
         return unit
 
 

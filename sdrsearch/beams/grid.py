@@ -53,7 +53,6 @@ class Grid:
             )
         self._across = _phases(array.columns, array.spacing, u)
         self._up = _phases(array.rows, array.spacing, v)
-        self._across_conjugate = np.ascontiguousarray(self._across.conj().T)
 
         cos_elevation = np.sqrt(np.maximum(1 - v[:, None] ** 2, 1e-12))
         azimuth = np.degrees(np.arcsin(np.clip(u / cos_elevation, -1, 1)))
@@ -88,14 +87,13 @@ class Grid:
 
     def combine(self, amounts: Complex) -> Complex:
         """Σ amount·a over directions, for each row of `amounts`."""
-        conjugate = amounts.conj().astype(np.complex64, copy=False)
         if self.array.rows == 1:
-            return (conjugate @ self._across_conjugate).conj()
+            return amounts @ self._across.T
         shape = (self._up.shape[1], self._across.shape[1])
         whole = np.zeros((*amounts.shape[:-1], shape[0] * shape[1]), np.complex64)
-        whole[..., self._kept] = conjugate
-        summed = self._up.conj() @ (whole.reshape(-1, *shape) @ self._across_conjugate)
-        return np.asarray(summed.conj().reshape(*amounts.shape[:-1], -1))
+        whole[..., self._kept] = amounts
+        summed = self._up @ (whole.reshape(-1, *shape) @ self._across.T)
+        return np.asarray(summed.reshape(*amounts.shape[:-1], -1))
 
 
 def sector_designer(responses: Complex) -> Complex:
@@ -107,7 +105,14 @@ def sector_designer(responses: Complex) -> Complex:
 def _phases(count: int, spacing: float, sines: Real) -> Complex:
     # Phase is taken at the array's centre, where it changes least between directions.
     positions = spacing * (np.arange(count) - (count - 1) / 2)
-    return np.asarray(np.exp(2j * np.pi * np.outer(positions, sines)), np.complex64)
+    turns = np.outer(positions, sines)
+    return phasors(2 * np.pi * (turns - np.rint(turns)))
+
+
+def phasors(radians: Real) -> Complex:
+    """exp(j·radians) in single precision, several times quicker than `np.exp`."""
+    single = radians.astype(np.float32)
+    return np.asarray(np.cos(single) + 1j * np.sin(single))
 
 
 def _spanning(low: float, high: float, step: float) -> Real:

@@ -1,5 +1,7 @@
 """The default policy: the most informative beam that the front end can really form."""
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 
@@ -32,19 +34,22 @@ def _spread_over_doubt(
     The covariance's first eigenvector would stake everything on one direction. Keeping only the
     phases of the response spreads the gain over all the directions in doubt.
     """
-    mean, variance = belief.gains()
-    expected = (doubt.mass * mean).astype(np.complex64)
-    if belief.is_rival:  # the alternative is no path at all, so nothing is already expected
-        spread, expected = doubt.mass.astype(np.float32), 0 * expected
-    else:
-        spread = (doubt.mass * (np.abs(mean) ** 2 + _GAIN_DOUBT * variance)).astype(np.float32)
-    norm = 1 / max(float(spread.max()), 1e-30)
-    weights = end.at_random(rng)[0]
-    for _ in range(_ROUNDS):
-        phases = unit_phase(end.grid.respond(weights))
-        # Slightly less than the whole mean is taken out, so a settled belief still gives a beam.
-        amounts = spread * phases - expected * (0.9999 * np.vdot(expected, phases))
-        weights = end.array.realise(end.grid.combine(amounts * norm))
+    spread, expected = doubt.mass, None
+    if not belief.is_rival:  # the alternative to a rival is no path, so nothing is expected
+        mean, variance = belief.gains()
+        size = np.abs(mean) ** 2 + _GAIN_DOUBT * variance
+        unit = 1 / float(spread @ size)
+        expected, spread = spread * math.sqrt(unit) * mean, spread * size * unit
+    phases = end.random_phases(rng)
+    for rounds_left in reversed(range(_ROUNDS)):
+        amounts = spread * phases
+        if expected is not None:  # not quite all of it, so that a settled belief gives a beam
+            amounts -= expected * (0.999 * complex(np.vdot(expected, phases)))
+        weights = end.grid.combine(amounts)
+        if end.array.is_limited:
+            weights = end.array.realise(weights)
+        if rounds_left:
+            phases = unit_phase(end.grid.respond(weights))
     return (weights[None],)
 
 

@@ -61,27 +61,35 @@ def _exhaustive(turn: Turn) -> Iterator[Probes]:
 
 def _two_level(turn: Turn) -> Iterator[Probes]:
     """Of B beams, sweep √B sectors, then the beams of the sector that read highest."""
-    levels = [_sectors(end, turn.rng) for end in turn.space.ends]
-    totals = np.zeros([len(coarse) for coarse, _ in levels])
-    while True:
-        for number, probe in enumerate(_each([coarse for coarse, _ in levels])):
+    ends = turn.space.ends
+    sectors = [_sectors(end) for end in ends]
+    totals = np.zeros([len(each) for each in sectors])
+    for sweep in itertools.count():
+        pairs = zip(ends, sectors, strict=True)
+        coarse = [np.concatenate([_over(e, s, sweep, turn.rng) for s in each]) for e, each in pairs]
+        for number, probe in enumerate(_each(coarse)):
             yield probe
             totals.flat[number] += turn.last_power
         winners = np.unravel_index(totals.argmax(), totals.shape)
-        yield from _each([fine[won] for (_, fine), won in zip(levels, winners, strict=True)])
+        yield from _each([each[won] for each, won in zip(sectors, winners, strict=True)])
 
 
-def _sectors(end: End, rng: Generator) -> tuple[Forms, list[Forms]]:
-    """A beam for each sector, and the pencil beams within each."""
+def _sectors(end: End) -> list[Forms]:
+    """The pencil beams, in groups of neighbours."""
     pencils = end.pencils()
-    aims = np.array([np.abs(end.respond(row[None])).argmax() for row in pencils])
-    order = _halving_order(end.directions_deg[aims] / end.beamwidth_deg)
-    groups = np.array_split(order, round(math.sqrt(len(pencils))))
-    if isinstance(end, StoredEnd):  # there are no wide beams, so the middle one stands in
-        coarse = pencils[[group[len(group) // 2] for group in groups]]
-    else:
-        coarse = np.concatenate([end.cover(aims[group], rng) for group in groups])
-    return coarse, [pencils[group] for group in groups]
+    order = _halving_order(end.directions_deg[_aims(end, pencils)] / end.beamwidth_deg)
+    return np.array_split(pencils[order], round(math.sqrt(len(pencils))))
+
+
+def _aims(end: End, pencils: Forms) -> Indices:
+    return np.array([np.abs(end.respond(form[None])).argmax() for form in pencils])
+
+
+def _over(end: End, sector: Forms, sweep: int, rng: Generator) -> Forms:
+    """A beam as wide as the sector. A codebook has none, so its beams stand in by turns."""
+    if isinstance(end, StoredEnd):
+        return sector[[(len(sector) // 2 + sweep) % len(sector)]]
+    return end.cover(_aims(end, sector), rng)
 
 
 def _halving_order(positions: Real) -> Indices:

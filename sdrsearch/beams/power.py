@@ -15,10 +15,10 @@ import numpy as np
 from numpy.random import Generator
 
 from sdrsearch.beams.beam import Complex, Indices, Real
-from sdrsearch.beams.belief import Belief, Key, Path, Readings, against
+from sdrsearch.beams.belief import Belief, Key, Path, Readings, against, draw_rows
 
-_FLOOR_RIPPLE = 0.03  # between beams, as a share of the floor
-_GAIN_RIPPLE = 0.1  # between beams, as a share of the power taken from the path
+_FLOOR_RIPPLE = 0.04  # between beams, as a share of the floor
+_GAIN_RIPPLE = 0.15  # between beams, as a share of the power taken from the path
 _OTHER_PATH_RIPPLE = 0.3
 _FLOOR_SLACK = 0.08  # in a known floor's amplitude; it also bridges the steps between levels
 _DYNAMIC_RANGE = 10 ** (-32 / 20)  # a floor further below the readings is lost in pattern errors
@@ -27,7 +27,10 @@ _STRONG_DB = {True: np.arange(17.5, 46, 2.5), False: np.array([18, 22, 27, 33, 4
 _BESIDE_DB = np.array([-12, -9, -6, -3, -1, 1, 3, 6, 10, 15])
 _BESIDE_PRIOR = np.array([3, 3, 3, 3, 2, 2, 1.5, 1, 0.5, 0.25])
 _AVERAGES = np.array([1, 5, 30, 1000])
-_PATTERN_ERRORS = np.array([1, 5])  # times the stated variance
+# How patterns may be wrong: (times the stated error variance, contrast). A pattern that was
+# measured among reflections, or guessed, may be blunter or sharper than the real one.
+_FLAWS = {True: np.array([(1, 1), (5, 1)]), False: np.array([(1, 1), (0.5, 2), (0.5, 3), (8, 1)])}
+_BESIDE_FLAW = 3
 
 
 @dataclass(frozen=True)
@@ -38,27 +41,29 @@ class Levels:
     noise_share: Real
     """1 / the samples averaged."""
     leak: Real
+    contrast: Real
+    """The power to which the patterns are raised."""
     prior: Real
 
     @classmethod
-    def product(
-        cls, snr: Real, prior: Real, averages: Real, pattern_variances: Real, leak: float
-    ) -> "Levels":
-        index, count, variance = np.meshgrid(np.arange(len(snr)), averages, pattern_variances)
-        parts = snr[index], 1 / count, snr[index] * variance + leak, prior[index]
-        snr, share, leaks, prior = (part.reshape(-1, 1).astype(np.float32) for part in parts)
-        return cls(snr, share, leaks, prior / prior.sum())
+    def product(cls, snr: Real, prior: Real, averages: Real, flaws: Real, leak: float) -> "Levels":
+        """Every combination. `flaws` has rows of (pattern variance, contrast)."""
+        index, count, flaw = np.indices((len(snr), len(averages), len(flaws))).reshape(3, -1, 1)
+        variance, contrast = flaws[flaw, 0], flaws[flaw, 1]
+        chance = prior[index] / prior[index].sum()
+        parts = snr[index], 1 / averages[count], snr[index] * variance + leak, contrast, chance
+        return cls(*(part.astype(np.float32) for part in parts))
 
     def pick(self, rows: Indices) -> "Levels":
         """One level for each column of a beams × hypotheses table."""
-        return Levels(*(c[rows, 0] for c in (self.snr, self.noise_share, self.leak, self.prior)))
+        return Levels(*(column[rows, 0] for column in vars(self).values()))
 
     def moments(self, gain: Real, known: Real | float) -> tuple[Real, Real, Real]:
         """A reading's mean, its variance from pilot to pilot, and its variance from beam to beam.
 
         `known` is the power taken from the other paths.
         """
-        own, leak = self.snr * gain, self.leak
+        own, leak = self.snr * sharpened(gain, self.contrast), self.leak
         steady = own + (known + leak)
         passing = (2 * self.noise_share) * steady + self.noise_share
         lasting = own * (_GAIN_RIPPLE**2 * own + 2 * (leak + known))
@@ -76,10 +81,14 @@ class Levels:
         power, passing, lasting = self.moments(gain, known)
         quarter = 0.25 / power
         mean = np.sqrt(power - (passing + lasting) * quarter)
-        if not np.any(repeats):
+        if isinstance(repeats, int) and not repeats:
             return mean, (passing + lasting) * quarter, 0.0
         past = repeats * lasting / (repeats * lasting + passing)
         return mean * (1 - past), (passing + lasting * (1 - past)) * quarter, past
+
+
+def sharpened(gain: Real, contrast: Real | float) -> Real:
+    return np.exp(contrast * np.log(gain + 1e-12)) if np.count_nonzero(contrast - 1) else gain
 
 
 class _Fit:
@@ -147,19 +156,21 @@ class PowerBelief(Belief):
             self._floor_power = self._floor_power or memory.floor_power
         snr, weights = self._snr_levels()
         averages = np.array([readings.averages]) if readings.averages else _AVERAGES
-        variances = readings.pattern_variance * (np.ones(1) if others else _PATTERN_ERRORS)
-        self._levels = Levels.product(snr, weights, averages, variances, leak)
+        flaws = np.array([(_BESIDE_FLAW, readings.contrast)]) if others else _FLAWS[readings.exact]
+        flaws = flaws * [readings.pattern_variance, 1]
+        self._levels = Levels.product(snr, weights, averages, flaws, leak)
         if memory:
             self._levels = replace(self._levels, prior=self._drifted(memory))
         self._fit = _Fit(self._levels, len(prior))
         # With no path, a coarse grid of averages would lose to any level that fits the scatter.
         quiet = averages if readings.averages else np.geomspace(1, 3000, 20)
-        self._quiet = _Fit(Levels.product(np.zeros(1), np.ones(1), quiet, np.ones(1), leak), 1)
+        self._quiet = _Fit(Levels.product(np.zeros(1), np.ones(1), quiet, flaws[:1], leak), 1)
         self._log_prior = (np.log(self._levels.prior) + np.log(prior)).astype(np.float32)
         self._heard: dict[Key, tuple[int, float]] = {}
         self._unit = math.sqrt(self._floor_power or 0)
         self._largest_root = 0.0
-        self.refresh()
+        if not others:  # a belief beside others is given the readings so far first
+            self.refresh()
 
     def _snr_levels(self) -> tuple[Real, Real]:
         readings = self.readings
@@ -171,7 +182,7 @@ class PowerBelief(Belief):
         snr_db += (least_db - snr_db)[np.abs(least_db - snr_db).argmin()]
         snr_db.sort()
         snr, weights = 10 ** (snr_db / 10), np.gradient(snr_db)
-        weights *= np.minimum(snr / readings.min_snr, 1) ** 0.7
+        weights *= np.minimum(snr / readings.min_snr, 1) ** 2
         if readings.mean_snr is not None:  # Rayleigh fading, and some doubt of the stated mean
             share = snr / min(readings.mean_snr, snr[-3])
             weights *= share * np.exp(-np.minimum(share, 50)) + 0.005
@@ -182,6 +193,7 @@ class PowerBelief(Belief):
         levels, before = self._levels, memory.levels
         moved_db = np.abs(10 * np.log10(levels.snr / before.snr.T))
         alike = np.isclose(levels.noise_share, before.noise_share.T)
+        alike &= levels.contrast == before.contrast.T
         moves = np.exp(-np.minimum(moved_db / 2, 40)) * (alike + 0.02)
         drifted: Real = moves / moves.sum(axis=0) @ memory.level_mass[:, None]
         return 0.97 * drifted + 0.03 * levels.prior
@@ -196,7 +208,7 @@ class PowerBelief(Belief):
         self._unit = self._unit or root
         root = min(max(root / (self._unit or 1), 1e-5), 1e7)
         self._largest_root = max(self._largest_root, root)
-        known = float(gain[self.other_hypotheses] @ self._other_snrs)
+        known = float(self._known(gain[self.other_hypotheses]))
         repeats, past_root = self._heard.get(key, (0, 0.0)) if key else (0, 0.0)
         self._fit.add(gain, known, root, repeats, past_root)
         self._quiet.add(gain[:1], known, root, repeats, past_root)
@@ -237,6 +249,7 @@ class PowerBelief(Belief):
             self.readings,
             noise_power=abs(others[0].gain) ** 2 / others[0].snr,
             averages=1 / float(self._levels.noise_share[level, 0]),
+            contrast=float(self._levels.contrast[level, 0]),
         )
         return type(self)(readings, prior, others)
 
@@ -247,22 +260,22 @@ class PowerBelief(Belief):
     def _is_stronger(self) -> Real:
         return np.asarray(self._levels.snr[:, 0] > self._other_snrs.max(), np.float32)
 
-    def weakest_ratio(self) -> float:
-        rows = np.abs(np.log(self._levels.snr[:, 0] / self.readings.min_snr))
-        rows = rows <= rows.min() + 1e-3
+    def rules_out_weakest(self, error: float) -> bool:
+        # Averaged readings show a weaker path at little cost, and "none" should not hide it.
+        sought = self.readings.min_snr * np.maximum(np.sqrt(self._levels.noise_share), 0.33)
+        rows = np.abs(10 * np.log10(self._levels.snr / sought))[:, 0] <= 1.25
         share = float(self._joint[rows].sum() / self._levels.prior[rows].sum())
-        return share * math.exp(min(self._log_ratio, 100))
+        return share * math.exp(min(self._log_ratio, 100)) <= error
 
     def predict(
         self, responses: Complex | Real, which: Indices, keys: list[Key] | None, rng: Generator
     ) -> tuple[Real, Real]:
         gain, half = np.abs(responses) ** 2, len(which) // 2
-        known = (gain[:, len(which) :] @ self._other_snrs)[:, None]
+        known = self._known(gain[:, len(which) :])[:, None]
         weights = self._joint[:, which]
         if self.is_rival:
             weights[:, half:] *= self._is_stronger()[:, None]
-        cumulative = weights.cumsum(axis=0)
-        rows = (cumulative < rng.random(len(which), np.float32) * cumulative[-1]).sum(axis=0)
+        rows = draw_rows(weights, rng)
         levels, scale = self._levels.pick(rows), self._fit.scale[rows, which]
         none = np.flatnonzero(rng.random(half) < self.absent)
         quiet = self._quiet.levels.pick(np.array([self._quietest]))
@@ -279,12 +292,23 @@ class PowerBelief(Belief):
         `gain` is as `responses` in `predict`. Gives the mean, the variance and the model alone.
         """
         rows = self._joint[:, which].argmax(axis=0)
-        known = (gain[:, len(which) :] @ self._other_snrs)[:, None]
+        known = self._known(gain[:, len(which) :])[:, None]
         power, passing, lasting = self._levels.pick(rows).moments(gain[:, : len(which)], known)
         repeats, past_root = self._past(keys)
-        past = repeats * lasting / (repeats * lasting + passing)
+        unread = passing / (repeats * lasting + passing)
         read = (past_root / self._fit.scale[rows, which]) ** 2 + passing / (4 * power)
-        return power - 1 + past * (read - power), lasting * (1 - past), power - 1
+        return read - 1 + unread * (power - read), lasting * unread, power - 1
+
+    def read_roots(self, keys: list[Key]) -> tuple[Real, Real, float]:
+        """How often each stored beam was read, its mean root, and one reading's scatter there."""
+        level, best = self._likeliest
+        scatter = self._fit.scale[level, best] * math.sqrt(self._levels.noise_share[level, 0] / 2)
+        repeats, roots = self._past(keys)
+        return repeats[:, 0], roots[:, 0], float(scatter)
+
+    def _known(self, gain: Real) -> Real:
+        """The power taken from the other paths."""
+        return sharpened(gain, self.readings.contrast) @ self._other_snrs
 
     def _past(self, keys: list[Key] | None) -> tuple[Any, Any]:
         if not keys:

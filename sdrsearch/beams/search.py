@@ -25,7 +25,8 @@ from sdrsearch.errors import InputError
 MAX_PILOTS = 10**6
 _PILOTS_PER_BEAM = 100  # the default limit, far above what "none" takes
 _STRAY_POWER = 0.5  # of a second path that has not been found, over that of the first
-_POINTS_PER_BEAM = {1: 5.5, 2: 4.0, 3: 3.0, 4: 3.0}  # by coordinates, at 1 dB of loss
+_POINTS_PER_BEAM = 5.5  # at 1 dB of loss, while the hypotheses are few
+_FEW_HYPOTHESES = 6000
 
 
 class BeamSearch:
@@ -37,7 +38,8 @@ class BeamSearch:
             Paths between them are allowed for. The default is the array's field of view.
         transmit: The other end, to align both. Its beam is `beam.transmit`.
         snr_db: If known, the mean SNR over fading in one element, or in the best stored beam
-            of a codebook whose elements are unknown. On an array it implies unit noise power.
+            of a codebook whose elements are unknown. On an array, a reading is then
+            one sample in noise of unit power, unless `noise_power` or `averages` says otherwise.
         coherent: Whether readings are complex pilots. Otherwise they are linear power.
         noise_power: A reading's mean power with no signal. 1 for complex pilots by default;
             learnt for power readings.
@@ -79,7 +81,7 @@ class BeamSearch:
         if noise_power is not None:
             noise_power = number_between("noise_power", noise_power, 1e-60, 1e60)
         elif coherent or (snr_db is not None and gain > 1):
-            noise_power = 1.0
+            noise_power, averages = 1.0, 1.0 if averages is None else averages
         self._readings = Readings(
             self.space.pattern_variance,
             _STRAY_POWER / gain,
@@ -89,6 +91,7 @@ class BeamSearch:
             else gain * 10 ** (number_between("snr_db", snr_db, -80, 80) / 10),
             noise_power,
             None if averages is None else number_between("averages", averages, 1, 1e12),
+            exact=all(end.array_gain > 1 for end in self.space.ends),
         )
         self._limit = None if pilots is None else whole_number("pilots", pilots, 1, MAX_PILOTS)
         self._policy = policy_named(policy)
@@ -114,6 +117,8 @@ class BeamSearch:
         rivals = not following and self._path_gain is None
         belief = self._belief(prior, memory)
         self.evidence = Evidence(self.space, belief, self.loss_db, self.error, rivals=rivals)
+        if following:
+            self.evidence.look_first()
         self._limit, self._following = pilots, following
         self._turn = Turn(self.evidence, self._rng)
         self._probes = self._policy(self._turn)
@@ -145,7 +150,7 @@ class BeamSearch:
     def result(self) -> BeamResult:
         """The answer so far."""
         evidence, space = self.evidence, self.space
-        beam, path = space.beam(evidence.verdict.probe), evidence.lead.path()
+        beam, path = space.beam(evidence.best_beam), evidence.lead.path()
         masses = space.marginals(evidence.lead.mass)
         aim = aim_of(space.ends[0], masses[0], beam, self.error, self._given_deg)
         other = None
@@ -162,13 +167,15 @@ class BeamSearch:
 
     def _checked(self, reading: complex) -> complex:
         try:
-            value = complex(np.asarray(reading).item())
+            value = complex(
+                reading if isinstance(reading, float | complex) else np.asarray(reading).item()
+            )
         except (TypeError, ValueError) as error:
             raise InputError(f"the reading is {reading!r:.60}; give one number") from error
         if not cmath.isfinite(value):
             raise InputError(f"the reading is {reading}; measure the beam again")
         if self.coherent:
-            if abs(value) > 1e12 * math.sqrt(self._readings.noise_power or 1):
+            if abs(value) > 1e9 * math.sqrt(self._readings.noise_power or 1):
                 raise InputError(f"the reading {value:g} dwarfs the noise; give noise_power")
         elif value.imag:
             raise InputError("the reading is complex; give its power, or pass coherent=True")
@@ -178,8 +185,7 @@ class BeamSearch:
 
     def _space(self, sides: list[FrontEnd | None], *, on_grid: bool) -> Space:
         fronts = sides[:1] if sides[1] is None else sides
-        coordinates = sum(1 + (isinstance(f, PlanarArray) and f.rows > 1) for f in fronts)
-        points = _POINTS_PER_BEAM[coordinates] / math.sqrt(min(self.loss_db, 1))
+        points = _points_per_beam(fronts) / math.sqrt(min(self.loss_db, 1))
         ends: list[End] = []
         for front, given in zip(fronts, [self._given_deg, None], strict=False):
             if isinstance(front, PlanarArray):
@@ -211,3 +217,18 @@ class BeamSearch:
         first_element = end.grid.vectors(np.arange(len(prior)))[:, 0]
         gains = self._path_gain * math.sqrt(end.array_gain) / first_element
         return KnownGainBelief(self._readings, prior, gains)
+
+
+def _points_per_beam(fronts: list[FrontEnd | None]) -> float:
+    """Never so few that falling between directions costs more than half a decibel."""
+    beams = [
+        2 * count * front.spacing * math.sin(math.radians(front.max_angle_deg))
+        for front in fronts
+        if isinstance(front, PlanarArray)
+        for count in (front.columns, front.rows)
+        if count > 1
+    ]
+    if len(beams) <= 1:
+        return _POINTS_PER_BEAM
+    affordable = float((_FEW_HYPOTHESES / math.prod(beams)) ** (1 / len(beams)))
+    return max(min(affordable, _POINTS_PER_BEAM), 2.7 * math.sqrt(len(beams)))

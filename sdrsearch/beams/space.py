@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import reduce
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from sdrsearch.beams.beam import Beam, Complex, Indices, Real
 from sdrsearch.beams.ends import End, Forms, StoredEnd
@@ -16,6 +17,7 @@ Probes = tuple[Forms, ...]
 
 MAX_HYPOTHESES = 2**18
 _MOST_PAIRINGS = 160
+_LOBES_KEPT = 16
 
 
 class Space:
@@ -30,11 +32,20 @@ class Space:
                 f"the search needs {self.size} pairs of directions, over the limit of "
                 f"{MAX_HYPOTHESES}; narrow the angles, or align one end at a time"
             )
-        prior = ends[0].prior if len(ends) == 1 else np.outer(ends[0].prior, ends[1].prior)
-        self.prior: Real = prior.ravel()
+        self.prior: Real = reduce(np.outer, [end.prior for end in ends]).ravel()
+        self._best_gain = reduce(np.outer, [end.best_gain for end in ends]).ravel()
+        self._lobes: dict[int, Real] = {}
         self.array_gain = math.prod(end.array_gain for end in ends)
         self.pattern_variance = sum(end.pattern_variance for end in ends)
         self.stored = all(isinstance(end, StoredEnd) for end in ends)
+        parts = zip(ends, self.split(np.arange(self.size)), strict=True)
+        places = np.hstack([(e.directions_deg / e.beamwidth_deg)[which] for e, which in parts])
+        spans = np.ptp(places, axis=0)
+        varies = (spans > 0) | (np.arange(len(spans)) == 0)
+        self.positions: Real = places[:, varies].astype(np.float32)
+        """Hypotheses × coordinates, in beamwidths: the angles that vary, at each end."""
+        self.beams_across = math.ceil(float(np.prod(spans[varies] + 0.5)))
+        """Roughly how many beams that do not overlap would cover every hypothesis."""
 
     def split(self, which: Indices) -> tuple[Indices, ...]:
         return (which,) if len(self.ends) == 1 else np.divmod(which, self.shape[1])
@@ -44,15 +55,16 @@ class Space:
             return (mass,)
         return mass.reshape(self.shape).sum(axis=1), mass.reshape(self.shape).sum(axis=0)
 
-    def respond(self, probe: Probes) -> Complex | Real:
-        """One beam's response under every hypothesis."""
-        heard = self.ends[0].respond(probe[0])[0]
-        if len(self.ends) == 2:
-            heard = np.outer(heard, self.ends[1].respond(probe[1])[0].conj()).ravel()
-        return np.asarray(heard)
+    def respond(self, probes: Probes) -> Complex | Real:
+        """Beams × hypotheses."""
+        heard = self.ends[0].respond(probes[0])
+        if len(self.ends) == 1:
+            return heard
+        sent = self.ends[1].respond(probes[1]).conj()
+        return (heard[:, :, None] * sent[:, None, :]).reshape(len(heard), -1)
 
     def respond_at(self, probes: Probes, which: Indices) -> Complex | Real:
-        """Beams × hypotheses."""
+        """Beams × `which`."""
         parts = self.split(which)
         heard = self.ends[0].respond(probes[0], parts[0])
         if len(self.ends) == 2:
@@ -62,17 +74,22 @@ class Space:
     def pointing(self, which: Indices) -> Probes:
         return tuple(e.pointing(w) for e, w in zip(self.ends, self.split(which), strict=True))
 
-    def best_gain(self, which: Indices) -> Real | float:
-        return math.prod(e.best_gain(w) for e, w in zip(self.ends, self.split(which), strict=True))
-
     def lobe(self, index: int) -> Real:
-        """Under each hypothesis, the power read by the best beam for hypothesis `index`."""
-        power: Real = np.abs(self.respond(self.pointing(np.array([index])))) ** 2
-        return power / float(power[index])
+        """Under each hypothesis, the gain of the best beam for `index` over that of its own."""
+        if index not in self._lobes:
+            if len(self._lobes) >= _LOBES_KEPT:
+                self._lobes.clear()
+            power = np.abs(self.respond(self.pointing(np.array([index])))[0]) ** 2
+            self._lobes[index] = power / self._best_gain
+        return self._lobes[index]
+
+    def around(self, index: int, beamwidths: float) -> NDArray[np.bool_]:
+        return np.asarray(np.abs(self.positions - self.positions[index]).max(axis=1) < beamwidths)
 
     def contenders(self, likeliest: Indices) -> Probes:
+        """The few stored beams that may be the best one."""
         parts = zip(self.ends, self.split(likeliest), strict=True)
-        return every_pairing([end.contenders(which) for end, which in parts])
+        return every_pairing([e.contenders(w) for e, w in parts if isinstance(e, StoredEnd)])
 
     def candidates(self, mass: Real, drawn: Indices, rng: Generator) -> Probes:
         parts = zip(self.ends, self.marginals(mass), self.split(drawn), strict=True)
@@ -105,22 +122,6 @@ class Space:
     def keys(self, probes: Probes) -> list[tuple[int, ...]] | None:
         """What tells that a beam has been used before. Beams made of weights seldom are."""
         return list(zip(*(f.tolist() for f in probes), strict=True)) if self.stored else None
-
-    @cached_property
-    def positions(self) -> Real:
-        """Hypotheses × coordinates, in beamwidths: the angles that vary, at each end."""
-        parts = zip(self.ends, self.split(np.arange(self.size)), strict=True)
-        places = np.hstack(
-            [(end.directions_deg / end.beamwidth_deg)[which] for end, which in parts]
-        )
-        varies = np.ptp(places, axis=0) > 0
-        varies[0] = True
-        return np.asarray(places[:, varies], np.float32)
-
-    @cached_property
-    def beams_across(self) -> int:
-        """Roughly how many beams that do not overlap would cover every hypothesis."""
-        return math.ceil(float(np.prod(np.ptp(self.positions, axis=0) + 0.5)))
 
 
 def every_pairing(each: Sequence[Forms]) -> Probes:

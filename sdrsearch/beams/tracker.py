@@ -7,7 +7,7 @@ import numpy as np
 from sdrsearch.beams.beam import Beam, Real
 from sdrsearch.beams.power import PowerBelief
 from sdrsearch.beams.result import BeamResult
-from sdrsearch.beams.search import BeamSearch
+from sdrsearch.beams.search import MAX_PILOTS, BeamSearch
 from sdrsearch.engine.checks import whole_number
 
 _CARRIED = 24  # the hypotheses that are moved on to the next step
@@ -16,7 +16,7 @@ _SPEED_GAIN, _SPREAD_GAIN, _POWER_GAIN = 0.3, 0.25, 0.3
 _JUMP = 0.005  # the chance each step that the best path is a new one, anywhere
 _BLOCKED = 10 ** (-10 / 10)  # a sudden fall of the path's power to this is a blockage
 _RECOVERED = 10 ** (-5 / 10)
-_LOOK_BACK_STEPS = 10  # between searches for the lost path, while a weaker one stands in
+_LOOK_BACK_STEPS = 5  # between searches for the lost path, while a weaker one stands in
 _FORGET = 10 ** (-0.1 / 10)  # the lost path's power, at each such search
 
 
@@ -62,16 +62,21 @@ class BeamTracker:
         result, lead = search.result, search.evidence.lead
         power = abs(lead.path().gain) ** 2
         if self._searching:
-            heard = lead.absent < search.error
+            heard = result.probability > 0.5
             state = "acquired" if heard else "blocked"
         else:
-            heard = lead.absent < 0.9 and power > _BLOCKED * self._power
+            heard = (
+                lead.absent < 0.9
+                and search.evidence.is_placed(lead, 0.5)
+                and power > _BLOCKED * self._power
+            )
             state = "tracking" if heard else "blocked"
+        if self._search_pilots is None:
+            usual = 3 * result.pilots if heard else result.pilots
+            self._search_pilots = min(max(usual, 4 * search.space.beams_across), MAX_PILOTS)
         if heard:
             self._last_good = result
             self._follow(lead.mass, power)
-            if self._search_pilots is None:
-                self._search_pilots = max(3 * result.pilots, 4 * search.space.beams_across)
         else:
             self._lost_power = max(self._lost_power, self._power)
         if heard and power > _RECOVERED * self._lost_power:
@@ -83,7 +88,7 @@ class BeamTracker:
         memory = lead.memory() if isinstance(lead, PowerBelief) and not self._searching else None
         if self._searching:
             prior = (self._prior + search.space.prior) / 2 if not heard else None
-            search.restart(prior, pilots=self._search_pilots or max(result.pilots, 1))
+            search.restart(prior, pilots=self._search_pilots)
         else:
             search.restart(self._prior, pilots=self._probes, memory=memory, following=True)
         return TrackStep(state, self._last_good or result, result.pilots)

@@ -1,54 +1,50 @@
 """The best beam under a belief, and the chance that it loses more than is allowed."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from sdrsearch.beams.beam import Indices, Real
+from sdrsearch.beams.beam import Real
 from sdrsearch.beams.belief import Belief
 from sdrsearch.beams.power import PowerBelief
-from sdrsearch.beams.space import Probes, Space, one_of
+from sdrsearch.beams.space import Probes, Space, every_pairing, one_of
 
 _LIKELIEST = 48  # for each coordinate
-_LOSS_DOUBT = 0.2  # of the allowed loss: grid steps and element errors blur where it is reached
+_BLUR = 0.35
 
 
 @dataclass(frozen=True)
 class Verdict:
-    probe: Probes
+    probe: Probes | None
+    """None for the beam that points at the likeliest direction."""
     risk: float
     check: Probes | None = None
-    """A stored beam to read, where its own gain is more in doubt than the direction is."""
+    """The stored beam whose own gain is most in doubt."""
+    direction_settled: bool = False
+    """Whether such doubt makes up most of the risk."""
 
 
 def verdict(space: Space, belief: Belief, loss_db: float) -> Verdict:
-    mass = belief.mass
+    if space.stored and isinstance(belief, PowerBelief):
+        return _among_read_beams(space, belief, loss_db)
+    best = int(belief.mass.argmax())
+    # Grid steps and element errors blur where the allowed loss is reached.
+    fine, poor = (10 ** (-share * loss_db / 10) for share in (1 - _BLUR, 1 + _BLUR))
+    beyond = np.minimum(np.maximum(fine - space.lobe(best), 0), fine - poor)
+    return Verdict(None, float(belief.mass @ beyond) / (fine - poor))
+
+
+def _among_read_beams(space: Space, belief: PowerBelief, loss_db: float) -> Verdict:
+    """A stored beam's gain may differ from its pattern's, so what it read counts too."""
+    mass, allowed = belief.mass, 10 ** (loss_db / 10)
     count = min(len(mass), _LIKELIEST * space.positions.shape[1] ** 2)
     which = np.argpartition(mass, -count)[-count:]
     which = which[np.argsort(-mass[which], kind="stable")]
     weights = mass[which]
     elsewhere = max(0.0, 1 - float(weights.sum()))
-    probes = space.contenders(which)
-    if space.stored and isinstance(belief, PowerBelief):
-        return _among_read_beams(space, belief, probes, which, elsewhere, loss_db)
-    gain = np.abs(space.respond_at(probes, which)) ** 2
-    chosen = int((gain @ weights).argmax())
-    best = np.maximum(gain.max(axis=0), space.best_gain(which))
-    lost_db = 10 * np.log10(best / (gain[chosen] + 1e-9))
-    beyond = _normal_below((lost_db - loss_db) / (_LOSS_DOUBT * loss_db))
-    return Verdict(one_of(probes, chosen), elsewhere + float(weights @ beyond))
-
-
-def _among_read_beams(
-    space: Space,
-    belief: PowerBelief,
-    probes: Probes,
-    which: Indices,
-    elsewhere: float,
-    loss_db: float,
-) -> Verdict:
-    """A stored beam's gain may differ from its pattern's, so what it read counts too."""
-    weights, allowed = belief.mass[which], 10 ** (loss_db / 10)
+    groups = [space.contenders(w) for w in (which, *belief.other_hypotheses[:, None])]
+    probes = tuple(np.unique(np.hstack(groups), axis=1)) if belief.others else groups[0]
     gain = np.abs(space.respond_at(probes, np.append(which, belief.other_hypotheses))) ** 2
     power, variance, modelled = belief.beam_powers(gain, which, space.keys(probes) or [])
     chosen = int((np.log(np.maximum(power, 0) + 1) @ weights).argmax())
@@ -59,11 +55,33 @@ def _among_read_beams(
     off_course &= gain[:, : len(which)].max(axis=0) < 0.99  # its best beam is not a contender
     risk = elsewhere + float(weights @ np.minimum(beats.sum(axis=0) + off_course, 1))
     misdirected = elsewhere + float(weights @ (modelled.max(axis=0) > allowed * modelled[chosen]))
-    if misdirected > risk / 3:
-        return Verdict(one_of(probes, chosen), risk)
     rival = int((beats @ weights).argmax())
     vaguer = max(chosen, rival, key=lambda row: float(variance[row] @ weights))
-    return Verdict(one_of(probes, chosen), risk, one_of(probes, vaguer))
+    return Verdict(one_of(probes, chosen), risk, one_of(probes, vaguer), misdirected <= risk / 3)
+
+
+def by_readings_alone(space: Space, belief: Belief, pilots: int, loss_db: float) -> Verdict | None:
+    """The way out when clear readings fit no pattern: read every stored beam, and compare.
+
+    It applies once half a sweep has been spent.
+    """
+    if not isinstance(belief, PowerBelief) or (belief.absent > 1e-3 and not belief.others):
+        return None
+    pencils = [end.pencils() for end in space.ends]
+    if pilots < max(math.prod(map(len, pencils)) / 2, 3 * space.beams_across):
+        return None
+    probes = every_pairing(pencils)
+    repeats, roots, scatter = belief.read_roots(space.keys(probes) or [])
+    chosen, allowed = int(roots.argmax()), 10 ** (loss_db / 20)
+    floor = float(np.min(roots[repeats > 0])) ** 2
+    limit = math.sqrt(floor + allowed**2 * (float(roots[chosen]) ** 2 - floor))
+    if scatter > limit - roots[chosen]:
+        return None
+    spread = scatter * np.sqrt(1 / np.maximum(repeats, 1) + allowed**2 / repeats[chosen])
+    beats = np.where(repeats > 0, _normal_below((roots - limit) / spread), 1)
+    beats[chosen] = 0
+    vaguer = min(int(beats.argmax()), chosen, key=lambda row: repeats[row])
+    return Verdict(one_of(probes, chosen), float(beats.sum()), one_of(probes, vaguer), True)
 
 
 def _normal_below(deviations: Real) -> Real:

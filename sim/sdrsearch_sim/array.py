@@ -75,7 +75,7 @@ class _SimulatedEnd:
         shifts = np.multiply.outer(across, column)[:, None] + np.multiply.outer(up, row)
         nudges = np.exp(2j * np.pi * array.spacing * shifts.reshape(-1, 1, array.elements))
         at_paths = array.response(*self.directions_deg(time_s).T)
-        return array.realise((nudges * at_paths).reshape(-1, array.elements))
+        return array.match((nudges * at_paths).reshape(-1, array.elements))
 
 
 class SimulatedArray:
