@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -12,8 +12,12 @@ from scipy import fft
 
 from sdrsearch_hardware.radio import Radio, Samples
 
+if TYPE_CHECKING:
+    from sdrsearch_hardware.compiled_welch import CompiledWelch
+
 CLIP_LEVEL = 0.98
-_BATCH_SAMPLES = 2**15  # frames are transformed in batches that stay in the cache
+_BATCH_SAMPLES = 2**16  # frames are transformed in batches that stay in the cache
+_SAMPLES_WORTH_COMPILING = 2**28  # by then the FFTs have cost more than loading numba does
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,18 @@ class Welch:
         window = np.sin(np.pi * np.arange(fft_size) / fft_size) ** 2
         self._window = window / np.sqrt(fft_size * np.sum(window**2))
         # Real weights on interleaved I and Q are twice as quick as a complex product.
-        self._interleaved_window = np.repeat(self._window, 2).astype(np.float32)
         self._batch = np.empty((max(1, _BATCH_SAMPLES // fft_size), 2 * fft_size), np.float32)
+        weights = np.repeat(self._window, 2).astype(np.float32)
+        self._weights = np.tile(weights, (len(self._batch) // 2 + 1, 1))
+        self._compiled: CompiledWelch | None = None
+        self._samples_heard = 0
+
+    def compile(self) -> None:
+        """Be about three times as quick from now on, for the time and memory that numba takes."""
+        from sdrsearch_hardware.compiled_welch import CompiledWelch, radices_of
+
+        if self._compiled is None and (radices := radices_of(self.fft_size)):
+            self._compiled = CompiledWelch(self._window, radices)
 
     def samples_for(self, frames: int) -> int:
         return (frames + 1) * self.hop
@@ -55,6 +69,9 @@ class Welch:
         """The spectrum of the radio's next samples. `draw` skips the IQ if the radio can."""
         if draw and isinstance(radio, DrawsSpectra):
             return radio.draw_spectrum(samples, self.fft_size)
+        if self._samples_heard > _SAMPLES_WORTH_COMPILING:
+            self.compile()
+        self._samples_heard += samples
         return self.spectrum(radio.capture(samples, self.hop))
 
     def spectrum(self, blocks: Iterable[Samples]) -> Spectrum:
@@ -65,7 +82,8 @@ class Welch:
             parts = np.ascontiguousarray(block, np.complex64).view(np.float32)
             count = max(0, (len(block) - self.fft_size) // self.hop + 1)
             framed = as_strided(parts, (count, 2 * self.fft_size), (8 * self.hop, 4))
-            for first in range(0, count, len(self._batch)):
+            done = self._compiled.add(parts, count, total) if self._compiled else 0
+            for first in range(done, count, len(self._batch)):
                 total += self._squared_lines(framed[first : first + len(self._batch)])
             frames += count
             values += len(parts)
@@ -75,7 +93,11 @@ class Welch:
         return Spectrum(power, frames, clipped / max(values, 1))
 
     def _squared_lines(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
-        windowed = np.multiply(frames, self._interleaved_window, out=self._batch[: len(frames)])
+        windowed = self._batch[: len(frames)]
+        # Every other frame follows on without overlap, which numpy takes as one long row.
+        even, odd = frames[0::2], frames[1::2]
+        np.multiply(even, self._weights[: len(even)], out=windowed[: len(even)])
+        np.multiply(odd, self._weights[: len(odd)], out=windowed[len(even) :])
         lines = fft.fft(windowed.view(np.complex64), overwrite_x=True).view(np.float32)
         squared: NDArray[np.float32] = np.einsum("ij,ij->j", lines, lines)
         return squared

@@ -53,6 +53,7 @@ class Kind:
     sensors: tuple = ()
     channel_sensors: tuple = ()
     has_agc: bool = True
+    restart_flushes: bool = False
     labels: dict = field(default_factory=dict)
 
 
@@ -80,6 +81,7 @@ KINDS = {
     "rtlsdr": Kind(
         *("rtlsdr", "R820T", (24e6, 1764e6), (225_001, 300e3, 900_001, 3.2e6), (0, 8e6)),
         *({"TUNER": (0, 49.6)}, 131_072, 15),
+        restart_flushes=True,
     ),
 }
 KINDS["other"] = replace(KINDS["hackrf"], driver="other", name="Other", packet=4096, bandwidths=())
@@ -253,8 +255,10 @@ class StandIn:
             return NOT_SUPPORTED
         if self.unplugged or self._strikes("activate_error"):
             return STREAM_ERROR
-        if driver != "uhd":  # all but an RTL-SDR keep the rest of a half-read packet
-            half_read = 0 if driver == "rtlsdr" else (self._queued() - self._taken) % self._packet
+        if self.kind.restart_flushes:
+            self._queue.clear()
+        elif driver != "uhd":  # it keeps the rest of a half-read packet; UHD keeps everything
+            half_read = (self._queued() - self._taken) % self._packet
             self._queue = deque(self._pop(min(half_read, self._queued())))
         self._limit = float("inf")
         if driver == "uhd" and int(flags) & END_BURST:
