@@ -4,6 +4,7 @@ import atexit
 import logging
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -39,9 +40,11 @@ _listening = threading.local()
 def load() -> Any:
     """The SoapySDR module, from this environment or else from the system's own Python."""
     try:
-        if "SoapySDR" not in sys.modules and find_spec("SoapySDR") is None:
-            _import_from_system()
-        soapy = import_module("SoapySDR")
+        # conda's build warns as it loads, and crashes later if that warning was made an error.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            if "SoapySDR" not in sys.modules and find_spec("SoapySDR") is None:
+                _import_from_system()
+            soapy = import_module("SoapySDR")
     except (ImportError, OSError) as error:
         raise RadioError(
             f"SoapySDR does not load ({error}); install it again:\n{_INSTALL}"
