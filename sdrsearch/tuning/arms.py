@@ -212,10 +212,15 @@ class ArmEstimator:
         tally = self._tally
         read = np.flatnonzero(tally.reads)
         means, error = tally.means[read], tally.spread**2 / tally.reads[read]
-        # The spread between arms is set high, as a few arms say little about it.
-        between = max(means.var() * (1 + 4 / len(read)) - error.mean(), error.mean() / 2)
+        # The variance between arms, by DerSimonian and Laird's moment estimate.
+        weights = 1 / error
+        scatter = weights @ (means - np.average(means, weights=weights)) ** 2 - (len(read) - 1)
+        between = float(np.median(error)) / 2
+        if len(read) > 1:
+            between = max(between, scatter / (weights.sum() - np.average(weights, weights=weights)))
         trust = between / (between + error)
-        shrunk = means.mean() + trust * (means - means.mean())
+        centre = np.average(means, weights=trust)
+        shrunk = centre + trust * (means - centre)
         failing = means - tally.worth[read]
         best = (shrunk - failing - DOUBT_PENALTY * np.sqrt(trust * error)).argmax()
         # The interval also spans the plain one, in case the arms have nothing in common.

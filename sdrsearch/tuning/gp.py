@@ -34,7 +34,7 @@ class Prior:
 
     def __init__(self, dimensions: int) -> None:
         length = 0.22 * (dimensions / 2) ** 0.6  # distances grow with the dimension
-        self.mean = np.array([np.log(length)] * dimensions + [0.0, -1.5, -4.0])
+        self.mean = np.array([np.log(length)] * dimensions + [0.0, -1.5, -3.3])
         covariance = np.diag(np.array([0.4] * dimensions + [0.7, 1.5, 2.5]) ** 2)
         covariance[:dimensions, :dimensions] += 0.45**2  # length scales tend to move together
         self.precision = np.linalg.inv(covariance)

@@ -8,6 +8,7 @@ from sdrsearch.tuning.model import Fit, Model, maximise
 from sdrsearch.tuning.space import Floats, Space
 
 _MAX_PENDING = 64
+_EDGE_DISCOUNT = 0.45
 _MAX_LEAVES = 1024
 _SPLITS_PER_STEP = 12
 
@@ -26,9 +27,9 @@ class Appetite:
 
 
 APPETITES = {
-    "balanced": Appetite(4.0, 2.0, 1.0),
-    "final": Appetite(4.0, 2.5, 0.3),
-    "cumulative": Appetite(3.0, 1.0, 1.0),
+    "balanced": Appetite(4.5, 3.0, 1.0),
+    "final": Appetite(5.0, 3.5, 0.4),
+    "cumulative": Appetite(4.0, 1.5, 1.2),
 }
 
 
@@ -69,6 +70,9 @@ class GpUcb(_OnModel):
     ) -> None:
         super().__init__(space, rng, goal)
         self._horizon = horizon
+        # Doubt is always greatest at the edges, yet a reading there informs the least space.
+        fine = (space.counts > 10) & ~space.unordered
+        self._edge_discounts = _EDGE_DISCOUNT * fine / max(fine.sum(), 1)
 
     def _choose(self) -> Floats:
         model, appetite = self.model, self.appetite
@@ -77,12 +81,14 @@ class GpUcb(_OnModel):
         step = model.readings + model.failures
         spent = min(step / (self._horizon or max(100, 2 * step)), 1)
         beta = appetite.first_beta + spent * (appetite.last_beta - appetite.first_beta)
+        beta *= (3 / max(3, self.space.dimensions)) ** 0.15  # exploring many dimensions costs more
         fit = model.fit().expecting(self.pending)
         caution = appetite.caution / fit.values.variance**0.5
 
         def bound(points: Floats) -> Floats:
             mean, sd = fit.values.predict(points)
-            return fit.discounted(points, mean + sd * (beta - caution * sd))
+            inwardness = 1 - np.square(np.square(2 * points - 1)) @ self._edge_discounts
+            return fit.discounted(points, mean + inwardness * sd * (beta - caution * sd))
 
         return maximise(bound, fit.values, self.rng)
 
@@ -96,9 +102,7 @@ class GpTree(_OnModel):
 
     def __init__(self, space: Space, rng: np.random.Generator, goal: str) -> None:
         super().__init__(space, rng, goal)
-        self._beta = (
-            self.appetite.first_beta + self.appetite.last_beta - self.appetite.caution
-        ) / 2
+        self._beta = self.appetite.last_beta * 0.7  # each leaf's variation adds the rest
         whole = np.full(space.dimensions, 0.5)
         self.leaves = np.array([[whole, whole, whole, whole]])
         """Leaves × (centre, half widths, the parent's centre, its half widths) × parameters."""
