@@ -53,7 +53,7 @@ def wrong(losses_db):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=40, help="for each case")
+    parser.add_argument("--trials", type=int, default=30, help="for each case")
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
     trials = 3 if options.quick else options.trials
