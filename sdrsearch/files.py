@@ -59,15 +59,27 @@ def validate(model: type[Model], content: Mapping[str, Any], source: str) -> Mod
         raise InputError(f"{source}: {'; '.join(problems)}") from error
 
 
-def _explain(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
+def validate_flags(model: type[Model], given: Mapping[str, Any]) -> Model:
+    """Check a command's options. None means not given, and errors name the flags."""
+    try:
+        return model.model_validate({key: v for key, v in given.items() if v is not None})
+    except ValidationError as error:
+        problems = [_explain(problem, model, as_flag=True) for problem in error.errors()[:5]]
+        raise InputError("; ".join(problems)) from error
+
+
+def _explain(problem: Mapping[str, Any], model: type[BaseModel], as_flag: bool = False) -> str:
     where = ".".join(str(key + 1 if isinstance(key, int) else key) for key in problem["loc"])
     if problem["type"] == "extra_forbidden":
         near = difflib.get_close_matches(str(problem["loc"][-1]).lower(), _keys(model), n=1)
         return f"unknown key {where}" + (f" (did you mean {near[0]}?)" if near else "")
+    if as_flag and where:
+        where = "--" + str(problem["loc"][0]).replace("_", "-")
     if problem["type"] == "missing":
         return f"{where} is missing"
     if problem["type"] == "value_error":
-        return f"{where}: {problem['ctx']['error']}".removeprefix(": ")
+        reason = re.sub(r"^(frequency|time|band|ranges): ", "", str(problem["ctx"]["error"]))
+        return f"{where}: {reason}".removeprefix(": ")
     return f"{where} = {problem['input']!r:.60}: {problem['msg'].lower()}"
 
 

@@ -17,17 +17,16 @@ class MoveCosts:
 
     def __init__(self, guess_s: float) -> None:
         self._total_s, self._count = np.zeros(64), np.zeros(64)
-        self._cost_s = np.full(64, guess_s)
+        self._guess_s, self._cost_s = guess_s, np.full(64, guess_s)
 
     def record(self, tiles_apart: int, seconds: float) -> None:
         octave = tiles_apart.bit_length()
         self._total_s[octave] += seconds
         self._count[octave] += 1
-        # The shortest moves are pooled, an untried distance costs what a shorter one did,
-        # and no longer one costs less.
+        # An untried distance costs what a shorter one did, and no longer one costs less.
         means_s = self._total_s / np.maximum(self._count, 1)
-        short = slice(max(int(np.argmax(self._count > 0)) + 1, 3))
-        means_s[short] = self._total_s[short].sum() / self._count[short].sum()
+        shortest = int(np.argmax(self._count > 0))
+        means_s[:shortest] = min(self._guess_s, means_s[shortest])
         self._cost_s = np.maximum.accumulate(means_s)
 
     def of(self, tiles_apart: np.ndarray) -> Floats:

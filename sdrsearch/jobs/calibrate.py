@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sdrsearch.errors import InputError
-from sdrsearch.files import validate
+from sdrsearch.files import validate_flags
 from sdrsearch.jobs.find.options import BandOptions
 from sdrsearch.jobs.radios import opened
 from sdrsearch.runs.journal import Record
@@ -48,8 +48,7 @@ class ReceiverCalibration:
 
 def calibrate_receiver(*, seed: int | None = None, **options: Any) -> ReceiverCalibration:
     """The antenna may stay on: tunings across the band tell its signals from the receiver's."""
-    given = {name: value for name, value in options.items() if value is not None}
-    checked, seed = validate(BandOptions, given, "calibrate"), choose_seed(seed)
+    checked, seed = validate_flags(BandOptions, options), choose_seed(seed)
     with opened(checked.radio_options(), seed) as radio:
         grid, gain_db = live_grid(radio.info, checked.band, checked.bin), radio.gain_db
         receiver = Receiver(radio, grid, np.random.default_rng(seed), shoulders=True)

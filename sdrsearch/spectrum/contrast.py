@@ -62,7 +62,8 @@ def contrast(
     mirror = excess[:, ::-1]
     unsteady = spurs + np.where(mirror > 10 * np.abs(excess), mirror * _WORST_IMAGE, 0)
     if clipped.any():
-        unsteady += (clipped * _CLIPPING_SPLATTER * excess.max(axis=1))[:, None]
+        splatter = (clipped * _CLIPPING_SPLATTER * excess.max(axis=1))[:, None]
+        unsteady += np.where(excess < 3 * splatter, splatter, 0)
     weight = ~deaf / (variance + unsteady**2)
 
     sensitivity = shoulders / (1 + spurs)

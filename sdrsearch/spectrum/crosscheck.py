@@ -46,6 +46,11 @@ def _sightings(survey: Survey, slot: int) -> _Sightings:
     )
 
 
+def listening_part_s(listen_s: float) -> float:
+    """Listening is done in parts, so that what DC hides from one tuning needs only a part again."""
+    return min(listen_s / 4, 0.05)
+
+
 def cross_check(survey: Survey, slot: int, listen_s: float) -> Verdict | Query:
     """The verdict, or the query that brings it nearer."""
     layout, seen = survey.layout, _sightings(survey, slot)
@@ -55,21 +60,26 @@ def cross_check(survey: Survey, slot: int, listen_s: float) -> Verdict | Query:
     flat = np.abs(seen.centers - slot) <= layout.flat_reach
     far = flat & (np.abs(seen.centers - center) >= layout.apart)
     far_excess, far_looks = seen.excess[far].sum(keepdims=True), seen.looks[far].sum(keepdims=True)
-    if log_mixture_ratio(far_excess, far_looks, survey.least_level)[0] >= _CONFIRMING_NATS:
+    confirmed = log_mixture_ratio(far_excess, far_looks, survey.least_level)[0] >= _CONFIRMING_NATS
+    level = max(seen.excess[best] / max(seen.looks[best], 1e-9), survey.least_level)
+    # Two tunings' own spurs can meet by chance, so being heard now and then is not yet enough.
+    each = log_ratio(seen.excess[far], seen.looks[far], min(level, 2))
+    if confirmed and np.sum(each > 0) >= np.sum(each < -_CONFIRMING_NATS):
         return Verdict.ON_AIR
 
-    level = max(seen.excess[best] / max(seen.looks[best], 1e-9), survey.least_level)
     telling_s = 2.5 * _CONFIRMING_NATS / nats_per_look(level) / layout.looks_per_s
     slots = span(layout.around(slot, 0))
     same = seen.centers == center
-    refuted = log_ratio(far_excess, far_looks, level)[0] <= -_CONFIRMING_NATS
-    unlistened_s = listen_s - seen.listened_s[far].sum()
+    refuted = confirmed or log_ratio(far_excess, far_looks, level)[0] <= -_CONFIRMING_NATS
+    unlistened_s = 0 if confirmed else listen_s - seen.listened_s[far].sum()
     if not refuted or unlistened_s > 0 or far.sum() < same.sum():
         # Captures that taught nothing must not be repeated at the same length for ever.
-        dwell_s = max(telling_s * math.sqrt(1 + far.sum()), min(unlistened_s, listen_s / 4))
+        dwell_s = max(
+            telling_s * math.sqrt(1 + far.sum()), min(unlistened_s, listening_part_s(listen_s))
+        )
         return Query(slots, dwell_s, away_from=center)
     if log_ratio(seen.excess[same], seen.looks[same], level).min() <= -_CONFIRMING_NATS:
-        return Verdict.BURST
+        return Verdict.ON_AIR if confirmed else Verdict.BURST
     if same.sum() < _REPEATS_FOR_A_SPUR:
         return Query(slots, telling_s, center=center)
 

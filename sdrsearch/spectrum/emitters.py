@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sdrsearch.spectrum.contrast import Term
-from sdrsearch.spectrum.crosscheck import Verdict, cross_check
+from sdrsearch.spectrum.crosscheck import Verdict, cross_check, listening_part_s
 from sdrsearch.spectrum.edges import Extent, trace
 from sdrsearch.spectrum.grouping import Group, group_emitters, strongest_first
 from sdrsearch.spectrum.layout import Floats, Query, runs_of, span
@@ -175,8 +175,7 @@ class EmitterSearch(BandSearch):
         tile = int(np.argmax(self._most_wanting_s))
         wanting_s = float(self._most_wanting_s[tile])
         if wanting_s > 1e-7 and not (self.survey.pooled and not self.goal.listen_s):
-            # In parts, so that what DC hides from one tuning needs only a part again.
-            part_s = min(self.goal.listen_s / 4, 0.05) or math.inf
+            part_s = listening_part_s(self.goal.listen_s) or math.inf
             dwell_s = min(1.3 * wanting_s, max(part_s, self.layout.shortest_dwell_s))
             return Query(span(self.layout.tile(tile)), dwell_s, doubt=self._wanting_s.__getitem__)
         return self._close_seam()

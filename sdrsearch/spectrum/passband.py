@@ -17,7 +17,9 @@ _FLOOR_BLOCKS = 12
 _OUTLIER_SIGMAS = 3.5
 _LAG = 4  # slots this far apart share no noise
 _MEDIAN_OF_CHI2 = 0.4549
-_STEEPEST = 1.0  # nats across a tuning: about 4 dB
+_STEEPEST = 1 / _FLOOR_BLOCKS  # nats a block: about 4 dB across a tuning
+_RAMP = np.arange(_FLOOR_BLOCKS) - (_FLOOR_BLOCKS - 1) / 2
+_STEP_WEIGHTS = np.array([1 / k + 1 / (_FLOOR_BLOCKS - k) for k in range(1, _FLOOR_BLOCKS)])
 _TINY = 1e-30
 
 
@@ -101,20 +103,18 @@ class Passband:
         """
         width, size = energies.shape[1], energies.shape[1] // _FLOOR_BLOCKS
         blocks = (energies / self.shape)[:, : size * _FLOOR_BLOCKS].reshape(len(looks), -1, size)
-        steps = np.diff(np.log(np.sort(blocks)[:, :, size // 2]))
-        variance = self.dispersion / looks[:, None] + 1 / max(self.looks.mean(), 1)
-        sigma = np.sqrt(5 * variance / size)
-        typical = np.sort(steps)[:, _FLOOR_BLOCKS // 2 - 1, None]
-        steady = np.abs(steps - typical) < 3 * sigma
-        count = steady.sum(axis=1, keepdims=True)
-        slope = (steps * steady).sum(axis=1, keepdims=True) / count
-        # Neighbouring steps share their errors, which cancel but for the ends of each run.
-        error = sigma * np.sqrt(_FLOOR_BLOCKS - count) / count
-        real = (count >= _FLOOR_BLOCKS - 4) & (slope * typical > slope**2 / 2)
-        real &= (np.abs(slope) > 2.5 * error) & (np.abs(slope) < _STEEPEST / _FLOOR_BLOCKS)
+        logs = np.log(np.sort(blocks)[:, :, size // 2])
+        logs -= logs.mean(axis=1, keepdims=True)
+        variance = 2.5 * (self.dispersion / looks + 1 / max(self.looks.mean(), 1)) / size
+        slope = logs @ _RAMP / (_RAMP @ _RAMP)
+        by_ramp = slope**2 * (_RAMP @ _RAMP)
+        by_step = (np.cumsum(logs, axis=1)[:, :-1] ** 2 * _STEP_WEIGHTS).max(axis=1)
+        real = (by_ramp > np.maximum(16 * variance, by_step)) & (np.abs(slope) < _STEEPEST)
+        real &= (logs**2).sum(axis=1) - by_ramp < 30 * variance + by_ramp / 20
         if not real.any():
             return energies
-        return np.asarray(energies * np.exp(real * slope * (width // 2 - np.arange(width)) / size))
+        blocks_from_middle = (np.arange(width) - width // 2) / size
+        return np.asarray(energies * np.exp(-np.outer(real * slope, blocks_from_middle)))
 
     def floors(self, energies: Floats, looks: Floats) -> Floats:
         """Each capture's floor: the mean of its lowest stretches, without the narrow signals."""
@@ -130,11 +130,11 @@ class Passband:
             sums = np.add.reduceat(ratio * noise, starts, axis=1)
             counts = np.add.reduceat(noise, starts, axis=1, dtype=float)
             means = sums / np.maximum(counts, 1)
+            logs = np.log(np.where(counts > block_slots / 8, means, np.inf))
             sigma = np.sqrt(2 / (looks * np.maximum(counts, 2)))
             # The least of the blocks' upper bounds, so that a block with few slots cannot set it.
-            bound = means * (1 + 1.5 * sigma)
-            lowest = np.where(counts > block_slots / 8, bound, np.inf).min(axis=1, keepdims=True)
-            low = means <= lowest * (1 + np.maximum(3 * sigma, self.tolerance))
+            lowest = (logs + 2 * sigma).min(axis=1, keepdims=True)
+            low = logs <= lowest + np.maximum(3 * sigma, self.tolerance)
             floor = (sums * low).sum(axis=1, keepdims=True) / np.maximum(
                 (counts * low).sum(axis=1, keepdims=True), 1
             )

@@ -11,9 +11,14 @@ from sdrsearch.engine.prefix import half_mass_prefix, half_mass_size
 from sdrsearch.engine.user_policy import load_user_policy
 from sdrsearch.errors import InputError
 from sdrsearch.spectrum.layout import Floats, Indices, Layout, Query, span
+from sdrsearch.spectrum.likelihood import LOG_PRIOR_OF_LEAST
 
 SetRule = Callable[[Floats, np.random.Generator], Indices]
 """From a posterior over bins to the bins of a query."""
+
+_FIRST_SHARE = 0.64
+_GROWTH = 3.5
+_LONGEST = 1.3
 
 
 class Doubt:
@@ -66,16 +71,21 @@ class Pace:
     """What a fixed-dwell sweep needs at each tuning."""
     move_costs_s: Callable[[], Floats]
     """The radio time lost in moving to each tile from where the radio is."""
+    error: float = 0.01
 
-    def first_dwell_s(self, move_s: float) -> float:
+    def first_dwell_s(self, moves_s: Floats) -> Floats:
         """Long enough for strong signals, and not so short that retuning takes all the time."""
-        return max(min(FIRST * move_s, self.sweep_dwell_s / 2), self.layout.shortest_dwell_s)
+        return (_FIRST_SHARE * moves_s).clip(self.layout.shortest_dwell_s, self.sweep_dwell_s)
+
+    def longest_dwell_s(self, moves_s: Floats) -> Floats:
+        """Long dwells overshoot the point of deciding; short ones pay for more retunes."""
+        balanced_s = _LONGEST * np.sqrt(moves_s * self.sweep_dwell_s)
+        return balanced_s.clip(
+            max(self.sweep_dwell_s / 16, self.layout.shortest_dwell_s), self.sweep_dwell_s
+        )
 
     def fixed_dwell_s(self) -> float:
-        move_s = float(self.move_costs_s().min())
-        return max(
-            self.first_dwell_s(move_s), min(move_s, self.sweep_dwell_s), self.sweep_dwell_s / 16
-        )
+        return float(self.longest_dwell_s(self.move_costs_s().min(keepdims=True) / 8)[0])
 
 
 class Policy(Protocol):
@@ -84,12 +94,6 @@ class Policy(Protocol):
 
 def hear_tile(doubt: Doubt, tile: int, dwell_s: float) -> Query:
     return Query(span(doubt.layout.tile(tile)), dwell_s, doubt=doubt.relative_mass)
-
-
-GROWTH = 3.5
-FIRST = 0.64
-LONGEST = 1.3
-POWER = 1.0
 
 
 class SortPMPlus:
@@ -105,14 +109,17 @@ class SortPMPlus:
     def choose(self, doubt: Doubt) -> Query:
         pace = self._pace
         moves_s = pace.move_costs_s()
-        move_s = float(moves_s.min())
-        first_s = pace.first_dwell_s(move_s)
-        # Long dwells overshoot the point of deciding; short ones pay for more retunes.
-        longest_s = max(
-            LONGEST * math.sqrt(move_s * pace.sweep_dwell_s), pace.sweep_dwell_s / 16, first_s
-        )
-        dwells_s = np.clip(GROWTH * doubt.tile_looks / pace.layout.looks_per_s, first_s, longest_s)
-        tile = int(np.argmax(doubt.tile_log_mass - POWER * np.log(moves_s + dwells_s)))
+        grown_s = _GROWTH * doubt.tile_looks / pace.layout.looks_per_s
+        dwells_s = grown_s.clip(pace.first_dwell_s(moves_s), pace.longest_dwell_s(moves_s))
+        tile = int(np.argmax(doubt.tile_log_mass - np.log(moves_s + dwells_s)))
+        # Where leaving is far dearer than staying, finish here: coming back would cost more.
+        here = int(np.argmin(moves_s))
+        cleared = math.log(pace.error * pace.layout.tile_slots / 2) + LOG_PRIOR_OF_LEAST
+        if (
+            3 * (moves_s[here] + dwells_s[here]) < moves_s[tile]
+            and doubt.tile_log_mass[here] > cleared
+        ):
+            tile = here
         return hear_tile(doubt, tile, float(dwells_s[tile]))
 
 

@@ -36,27 +36,28 @@ def _searched(snapshot: Snapshot, goal: Goal) -> Mask:
 def find_emitters(tunings: list[Snapshot], goal: Goal, min_snr: float, whole: bool) -> Answer:
     """`whole` says that all of the file was read. Without that, nothing is final."""
     groups: list[Group] = []
-    could_hide = not tunings
+    guesses: list[Group] = []
     for snapshot in tunings:
         searched = _searched(snapshot, goal)
         arguments = (min_snr, goal.error / len(tunings), searched)
         found = snapshot.emitters(*arguments)
-        if not found and snapshot.take_pedestal_for_a_signal():
+        if not found and snapshot.take_plateau_for_a_signal():
             found = snapshot.emitters(*arguments)
         groups += [group.shifted(snapshot.first_slot // 2) for group in found]
         for group in snapshot.dropped:
             searched[max(2 * group.first - 1, 0) : 2 * group.stop] = False
-        could_hide |= searched.any() and snapshot.could_hide(min_snr, goal.error, searched)
+        if searched.any() and (not whole or snapshot.could_hide(min_snr, goal.error, searched)):
+            guesses.append(snapshot.best_guess(min_snr, searched).shifted(snapshot.first_slot // 2))
     watched_s = min((snapshot.dwell_s for snapshot in tunings), default=0.0)
     groups = strongest_first(_without_repeats(groups))[: goal.count]
     if groups:
         return Answer("found" if whole or goal.count else "undecided", groups, watched_s)
-    if whole and not could_hide and watched_s >= goal.listen_s:
+    if whole and tunings and not guesses and watched_s >= goal.listen_s:
         return Answer("none", [], watched_s)
     note = (
         "The recording is too short, or its floor too rough, to rule out an emitter at --min-snr."
     )
-    return Answer("undecided", [], watched_s, (note,) * whole)
+    return Answer("undecided", strongest_first(guesses)[:1], watched_s, (note,) * whole)
 
 
 def _without_repeats(groups: list[Group]) -> list[Group]:
@@ -78,7 +79,7 @@ def find_channels(
     log_miss = np.zeros(len(goal.searched))
     heard = np.zeros(len(goal.searched), bool)
     for snapshot in tunings:
-        snapshot.take_pedestal_for_a_signal()  # what may be a signal is not offered as free
+        snapshot.take_plateau_for_a_signal()  # what may be a signal is not offered as free
         in_band, own = _shared_slots(snapshot, len(log_miss))
         log_miss[in_band] += (snapshot.log_miss(min_snr) * snapshot.heard)[own]
         heard[in_band] |= snapshot.heard[own]

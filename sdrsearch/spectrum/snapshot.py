@@ -40,8 +40,10 @@ class Snapshot:
         self._white_looks = float(weights.sum() ** 2 / (weights * self._levels).sum())
         self._swell = self._levels / np.average(self._levels, weights=self._looks_by_time)
         self._smooth = ndimage.median_filter(self.energies, 13, mode="mirror")
-        self._pedestal = _pedestal(self._smooth)
-        self._set_floor(self._pedestal)
+        self._low = self._smooth < np.quantile(self._smooth, 0.55) / _WIDE_SIGNAL
+        passband = _pedestal(self._low)
+        if not (passband.all() and self.take_plateau_for_a_signal()):
+            self._set_floor(passband)
         self.dropped: list[Group] = []
         """What `emitters` last put down to the receiver."""
 
@@ -65,15 +67,15 @@ class Snapshot:
         self.looks = 1 / max(1 / self._white_looks, float(spread) ** 2)
         """As many as the floor's own spread allows."""
 
-    def take_pedestal_for_a_signal(self) -> bool:
-        """Use the floor outside a plateau around DC, if there is a flat one to use."""
-        outside = self._smooth[~self._pedestal]
-        if len(outside) < len(self._smooth) // 10:
+    def take_plateau_for_a_signal(self) -> bool:
+        """If most of the band stands above a flat remainder, use that remainder as the floor."""
+        outside = self._smooth[self._low]
+        if len(outside) < len(self._smooth) // 12:
             return False
         low, high = np.quantile(outside, [0.1, 0.6])
         if high > low * max(1.2, 1 + 3 / math.sqrt(self._white_looks)):
             return False
-        self._set_floor(~self._pedestal)
+        self._set_floor(self._low)
         return True
 
     def floor_everywhere(self) -> Floats:
@@ -89,11 +91,20 @@ class Snapshot:
         least = energy_quantile(np.array(self.looks), NormalDist().inv_cdf(error))
         return not len(snr) or bool(1 + snr.max() >= (1 + WINDOW_LOSS * min_snr) * least)
 
+    def best_guess(self, min_snr: float, searched: Mask) -> Group:
+        log_hit = np.where(searched, self._log_hit(min_snr), -np.inf)
+        slot = int(np.argmax(log_hit))
+        log_total = np.logaddexp(np.logaddexp.reduce(log_hit), math.log(searched.sum()))
+        probability = math.exp(log_hit[slot] - log_total)
+        return Group(slot // 2, (slot + 1) // 2 + 1, slot // 2, self.snr[slot], probability, True)
+
+    def _log_hit(self, min_snr: float) -> Floats:
+        return log_mixture_ratio(self.looks * self.snr, np.array(self.looks), min(min_snr, 1.0))
+
     def emitters(self, min_snr: float, error: float, searched: Mask) -> list[Group]:
         """In bins from `first_slot`."""
         least = min(min_snr, 1.0)
-        log_hit = log_mixture_ratio(self.looks * self.snr, np.array(self.looks), least)
-        log_odds = log_hit - math.log(max(int(searched.sum()), 1))
+        log_odds = self._log_hit(min_snr) - math.log(max(int(searched.sum()), 1))
         sure = searched & (log_odds >= -math.log(error)) & (self.snr >= _REPORTED_SHARE * min_snr)
         raised = self.snr >= max(_REPORTED_SHARE * least, 2.5 / math.sqrt(self.looks))
         sure_bins = _in_bins(sure)
@@ -180,11 +191,10 @@ def _in_bins(by_slot: Mask) -> Mask:
     return bins
 
 
-def _pedestal(smooth: Floats) -> Mask:
+def _pedestal(low: Mask) -> Mask:
     """The band without ends that a filter has taken down on both sides alike."""
-    low = smooth < np.quantile(smooth, 0.55) / 2
     left, right = int(np.argmin(low)), int(np.argmin(low[::-1]))
-    passband = np.ones(len(smooth), bool)
-    if abs(left - right) <= len(smooth) // 20:
-        passband[:left] = passband[len(smooth) - right :] = False
+    passband = np.ones(len(low), bool)
+    if abs(left - right) <= len(low) // 20:
+        passband[:left] = passband[len(low) - right :] = False
     return passband

@@ -26,6 +26,8 @@ class Row:
     members: Mask | None
     """The query's slots, kept where only their sum is to be used."""
     floor: float = math.nan
+    filled: bool = False
+    """A signal fills it, and its floor comes from the tunings beside it."""
     terms: NDArray[np.float32] | None = None
 
 
@@ -142,17 +144,19 @@ class Survey:
         return slice(first, first + self.layout.width)
 
     def _fit(self, gain_db: float, indices: list[int]) -> Passband:
-        captures = [self.rows[index].capture for index in indices]
+        rows = [self.rows[index] for index in indices]
         most = max(16, _MAX_FIT_ENERGIES // self.layout.width)
-        if len(captures) > most:
-            captures = sorted(captures, key=lambda capture: -capture.looks)[:most]
+        if len(rows) > most:
+            rows = sorted(rows, key=lambda row: -row.capture.looks)[:most]
+        captures = [row.capture for row in rows]
         excess, looks = np.stack([self._sums[:2, self._heard_from(c.center)] for c in captures], 1)
         busy = (excess > 3.7 * np.sqrt(looks)) & (excess > looks * self.least_level / 2)
         return Passband(
             np.array([capture.energies for capture in captures], float),
             np.array([capture.looks for capture in captures]),
             np.array([capture.center for capture in captures]),
-            busy & (not self.pooled),
+            # A filled tuning still shows the passband's shape.
+            busy & np.array([[not (row.filled or self.pooled)] for row in rows]),
             tolerance=self.least_level / 4,
             calibration=self.calibrations.get(gain_db),
         )
@@ -165,6 +169,7 @@ class Survey:
         energies = np.array([capture.energies for capture in captures], float)
         looks = np.array([capture.looks for capture in captures])
         energies = passband.untilted(energies, looks)
+        filled = floors is not None
         floors = passband.floors(energies, looks) if floors is None else floors
         reference, reference_looks = passband.reference(self.centers[indices])
         all_terms = contrast(
@@ -190,7 +195,7 @@ class Survey:
             self._sums[:, self._heard_from(center)] += (
                 terms if row.terms is None else terms - row.terms
             )
-            row.floor, row.terms = floor, terms
+            row.floor, row.filled, row.terms = floor, filled, terms
             self._changed.append(self.layout.around(center, self.layout.reach))
 
     def put_down_to_receiver(self, center: int, offsets: Mask) -> None:
@@ -219,8 +224,10 @@ class Survey:
                 step_db = self._floors_db[high] - self._floors_db[low]
                 error = self._overlap_error(low, high)
                 raised = self._raised(low, high) if error < 1 else 1.0
-                if raised > max(_STEP, math.exp(4 * error)):
-                    floor = self.rows[high].floor / min(raised, 10 ** (step_db / 10))
+                if raised > max(_STEP, math.exp(5 * error)):
+                    # Where both agree, take the floors' own ratio: it adds no error along a chain.
+                    step = 10 ** (step_db / 10)
+                    floor = self.rows[high].floor / (step if step < 1.25 * raised else raised)
                     self._weigh([high], np.array([floor]))
                     sources.append(high)
 

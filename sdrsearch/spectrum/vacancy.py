@@ -7,6 +7,7 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from sdrsearch.spectrum import channels
 from sdrsearch.spectrum.contrast import Term
+from sdrsearch.spectrum.crosscheck import Verdict, cross_check
 from sdrsearch.spectrum.grouping import Group
 from sdrsearch.spectrum.layout import Query
 from sdrsearch.spectrum.search import Answer, BandSearch
@@ -26,6 +27,7 @@ class VacancySearch(BandSearch):
         self._worst = np.zeros(count, np.float32)
         self._free = np.zeros(count, bool)
         self._free_count = 0
+        self._on_air: set[int] = set()
         self._open_tiles = np.ones(self.layout.tiles, bool)
         self._update([slice(0, self.layout.slots)])
 
@@ -70,9 +72,27 @@ class VacancySearch(BandSearch):
         chosen = self._chosen() if exhausted or self.goal.count else []
         if not exhausted and len(chosen) != self.goal.count:
             return None
+        if exhausted and (check := self._check_what_blocks()):
+            return check if isinstance(check, Query) else self._conclude()
         if chosen and (query := self._look_further_afield(chosen) or self._close_seam()):
             return query
         self.status = "found" if chosen else "none"
+        return None
+
+    def _check_what_blocks(self) -> Query | Verdict | None:
+        """A spur must not cost a channel, so each taken one needs a slot that is on the air."""
+        log_miss, start = self.survey.sums[Term.LOG_MISS], 0
+        taken = np.flatnonzero((self._worst >= self._taken_nats) & (self._worst < _NOT_SEARCHED))
+        while (index := np.searchsorted(taken, start)) < len(taken):
+            first = 2 * int(taken[index])
+            channel = log_miss[first : first + 2 * self._bins - 1]
+            slot = first + int(np.flatnonzero(channel >= self._taken_nats)[-1])
+            if slot not in self._on_air:
+                verdict = cross_check(self.survey, slot, 0.0)
+                if isinstance(verdict, Query) or verdict is Verdict.RECEIVER:
+                    return verdict
+                self._on_air.add(slot)
+            start = slot // 2 + 1
         return None
 
     def _look_further_afield(self, chosen: list[Group]) -> Query | None:

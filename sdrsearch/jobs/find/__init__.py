@@ -9,7 +9,7 @@ from typing import Any
 
 from sdrsearch.engine.loop import Listener
 from sdrsearch.errors import InputError
-from sdrsearch.files import validate
+from sdrsearch.files import validate_flags
 from sdrsearch.jobs.find.live import LiveFind, with_recording
 from sdrsearch.jobs.find.options import FindOptions
 from sdrsearch.jobs.find.result import FindResult
@@ -36,10 +36,8 @@ def find(
     `radio` may also be an open Radio, which is left open. Frequencies and times are numbers or
     text like "433.92M". Each of `listeners` is called with every event of the run.
     """
-    is_open = not isinstance(radio, str | os.PathLike)
-    given = {name: value for name, value in options.items() if value is not None}
-    given |= {"seed": choose_seed(seed), "radio": getattr(radio, "info").name if is_open else radio}  # noqa: B009
-    checked = validate(FindOptions, given, "find")
+    name = radio if isinstance(radio, str | os.PathLike) else radio.info.name
+    checked = validate_flags(FindOptions, {**options, "radio": name, "seed": choose_seed(seed)})
     check_free(out)
     if checked.record and not save:
         raise InputError("--record writes into the run's folder; leave out --no-save")

@@ -54,7 +54,12 @@ class LiveFind:
             **setup,
         )
         dwell_s = sweep_looks(grid.steps, min(snr, 1), options.error) / grid.step_hz
-        pace = Pace(layout, max(dwell_s, layout.shortest_dwell_s), receiver.planner.move_costs_s)
+        pace = Pace(
+            layout,
+            max(dwell_s, layout.shortest_dwell_s),
+            receiver.planner.move_costs_s,
+            options.error,
+        )
         prior = None
         if options.prior:
             from sdrsearch.jobs.find.prior import log_prior

@@ -1,0 +1,103 @@
+"""The error rate of `find` on flawed receivers drawn at random, against the 1 % promised."""
+
+import argparse
+import time
+
+import numpy as np
+from joblib import Parallel, delayed
+from spectrum_runs import error_rate, is_wrong, search
+
+from sdrsearch_sim.scene import Emitter, Scene, random_receiver
+
+LOW_HZ, BIN_HZ = 400e6, 25e3
+
+
+def noise_like(rng, bins, snr_db):
+    center_hz = LOW_HZ + (rng.integers(bins) + 0.5) * BIN_HZ
+    return Emitter(center_hz=center_hz, width_hz=BIN_HZ, snr_db=snr_db)
+
+
+def wide(rng, bins, snr_db, least_bins, most_bins):
+    width = rng.uniform(least_bins, most_bins)
+    center_hz = LOW_HZ + rng.uniform(width / 2, bins - width / 2) * BIN_HZ
+    return Emitter(center_hz=center_hz, width_hz=width * BIN_HZ, snr_db=snr_db)
+
+
+def between(rng, bins, snr_db):
+    center_hz = LOW_HZ + rng.integers(1, bins) * BIN_HZ
+    return Emitter(center_hz=center_hz, width_hz=rng.choice([0, BIN_HZ]), snr_db=snr_db)
+
+
+CASES = {
+    "empty": lambda rng, bins, least: [],
+    "at --min-snr": lambda rng, bins, least: [noise_like(rng, bins, least)],
+    "tone at --min-snr": lambda rng, bins, least: [
+        Emitter(center_hz=LOW_HZ + rng.uniform(0.2, bins - 0.2) * BIN_HZ, snr_db=least)
+    ],
+    "strong": lambda rng, bins, least: [noise_like(rng, bins, rng.uniform(15, 50))],
+    "several": lambda rng, bins, least: [
+        noise_like(rng, bins, least + extra) for extra in (0, 0, *rng.uniform(0, 40, 3))
+    ],
+    "wide": lambda rng, bins, least: [wide(rng, bins, least, 2, min(100, bins / 2))],
+    "whole tunings": lambda rng, bins, least: [wide(rng, bins, rng.uniform(0, 15), 160, bins / 2)],
+    "on DC": lambda rng, bins, least: [],
+    "between bins": lambda rng, bins, least: [between(rng, bins, least)],
+}
+
+
+def first_tuning_hz(scene, seed, options):
+    """The seed alone fixes the first tuning, so an emitter can be put right on it."""
+    events = []
+    search(scene, seed, max_time=0.004, listeners=[events.append], **options)
+    center = next(event.center for event in events if hasattr(event, "center"))
+    return float(
+        np.clip(
+            LOW_HZ + (center + 1) * BIN_HZ / 2, *np.add(options["band"], (BIN_HZ / 2, -BIN_HZ / 2))
+        )
+    )
+
+
+def trial(case, seed):
+    """Bands run from a fraction of a tuning to five tunings: few tunings are the hard case."""
+    rng = np.random.default_rng([seed, list(CASES).index(case)])
+    bins = int(np.exp(rng.uniform(np.log(400 if case == "whole tunings" else 32), np.log(720))))
+    options = {"min_snr": rng.choice([-7.0, -3.0, 0.0, 0.0]), "all": case in ("several", "strong")}
+    options["band"] = (LOW_HZ, LOW_HZ + bins * BIN_HZ)
+    # The floor tilts over 20 to 128 MHz and is flat beyond, so the band may hold the knee.
+    tilt_hz = rng.uniform(20e6, 128e6)
+    tilt_low_hz = LOW_HZ + rng.uniform(-tilt_hz, bins * BIN_HZ)
+    scene = Scene(
+        band_hz=(tilt_low_hz, tilt_low_hz + tilt_hz),
+        emitters=CASES[case](rng, bins, options["min_snr"]),
+        receiver=random_receiver(rng),
+    )
+    if case == "on DC":
+        center_hz = first_tuning_hz(scene, seed, options)
+        emitter = Emitter(center_hz=center_hz, snr_db=options["min_snr"])
+        scene = scene.model_copy(update={"emitters": (emitter,)})
+    result = search(scene, seed, **options)
+    return is_wrong(result, scene, options["all"]), result, scene
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--quick", action="store_const", const=40, dest="runs")
+    parser.add_argument("--seed", type=int, default=1_000_000)
+    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
+    parser.add_argument("--jobs", type=int, default=-1)
+    arguments = parser.parse_args()
+    seeds = range(arguments.seed, arguments.seed + arguments.runs)
+    for case in arguments.cases:
+        began_s = time.perf_counter()
+        trials = Parallel(arguments.jobs)(delayed(trial)(case, seed) for seed in seeds)
+        wrong = [is_wrong for is_wrong, _, _ in trials]
+        print(
+            f"{case:18} wrong {error_rate(wrong)} of {len(wrong)} runs   "
+            f"{time.perf_counter() - began_s:.0f} s",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+"""Recordings made here with plain numpy, so the truth does not come from the simulator."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sdrsearch
+
+RATE_HZ, SAMPLES = 256e3, 2**18  # bins of 1 kHz
+
+
+def noise(seed=0, samples=SAMPLES):
+    return np.random.default_rng(seed).normal(size=(samples, 2)) @ [1, 1j] / np.sqrt(2)
+
+
+def tone(hz, snr_db, on=slice(None)):
+    signal = np.zeros(SAMPLES, complex)
+    signal[on] = np.exp(2j * np.pi * hz / RATE_HZ * np.arange(SAMPLES))[on]
+    return signal * np.sqrt(10 ** (snr_db / 10) / 256)
+
+
+def band(low_hz, high_hz, snr_db, seed=1):
+    hz = np.fft.fftfreq(SAMPLES, 1 / RATE_HZ)
+    return np.fft.ifft(np.fft.fft(noise(seed)) * ((hz >= low_hz) & (hz < high_hz))) * 10 ** (
+        snr_db / 20
+    )
+
+
+def find(samples, **options):
+    samples.astype(np.complex64).tofile("made.cf32")
+    return sdrsearch.find("made.cf32", sample_rate=RATE_HZ, **{"save": False} | options)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_noise_with_droop_and_dc_is_none(seed):
+    drooped = np.convolve(noise(seed), [0.1, 1, 0.1], "same") + 3
+    result = find(drooped)
+    assert (result.status, result.watched_s) == ("none", pytest.approx(SAMPLES / RATE_HZ))
+
+
+@pytest.mark.parametrize("hz", [-127.2e3, -90e3, -2.5e3, 30.5e3, 120e3])
+@pytest.mark.parametrize("min_snr", [-5, 0, 10])
+def test_a_carrier_at_min_snr_is_found_and_ambiguous(hz, min_snr):
+    (emitter,) = find(noise() + tone(hz, min_snr), min_snr=min_snr, all=True).emitters
+    assert emitter.low_hz <= hz <= emitter.high_hz
+    assert emitter.ambiguous
+
+
+def test_the_strongest_over_the_whole_file_wins_over_an_early_spur():
+    late = tone(40.5e3, 30, on=slice(-SAMPLES // 10, None))
+    keyed, spur = find(noise() + tone(-60.5e3, 15) + late, all=True).emitters
+    assert (keyed.peak_hz, keyed.ambiguous, spur.peak_hz) == (40_500, False, -60_500)
+    assert keyed.snr_db == pytest.approx(20, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("low_hz", "high_hz"),
+    [(20e3, 30e3), (-100e3, -10e3), (-128e3, 20e3), (-70e3, 128e3), (-90e3, 90e3)],
+)
+@pytest.mark.parametrize("snr_db", [0, 20])
+def test_wide_signals_have_their_edges(low_hz, high_hz, snr_db):
+    (emitter,) = find(noise() + band(low_hz, high_hz, snr_db), all=True).emitters
+    assert (emitter.low_hz, emitter.high_hz) == pytest.approx((low_hz, high_hz), abs=1100)
+    assert emitter.ambiguous == (low_hz == -high_hz)
+
+
+def test_a_keyed_signals_image_is_dropped():
+    signal = tone(50.5e3, 50, on=slice(SAMPLES // 2, None))
+    found = find(noise() + signal + 0.02 * signal.conj(), all=True).emitters
+    assert [emitter.peak_hz for emitter in found] == [50_500]
+
+
+def test_band_bin_ignore_and_swap():
+    samples = noise() + tone(50.5e3, 20) + tone(-20.5e3, 10)
+    assert find(samples, band="-50k:0").emitters[0].peak_hz == -20_500
+    assert find(samples, ignore="50k:51k").emitters[0].peak_hz == -20_500
+    assert find(samples, swap_iq=True, center="100M").emitters[0].peak_hz == 100e6 - 50_500
+    (coarse,) = find(samples, bin="32k").emitters
+    assert (coarse.low_hz, coarse.high_hz) == (32_000, 64_000)
+    assert coarse.snr_db == pytest.approx(20 - 10 * np.log10(32), abs=0.3)
+
+
+def test_vacant_avoids_signals():
+    samples = noise() + band(-128e3, -20e3, 5) + band(10e3, 60e3, 10, seed=2)
+    channels = find(samples, vacant=True, width="20k", all=True).channels
+    edges = [hz for channel in channels for hz in (channel.low_hz, channel.high_hz)]
+    assert edges == pytest.approx([-20e3, 10e3, 60e3, 128e3], abs=1100)
+
+
+def test_none_needs_the_whole_file_and_enough_of_it():
+    assert find(noise(), max_time=0.5).status == "undecided"
+    assert find(noise(samples=8192), min_snr=-10).status == "undecided"
+
+
+def test_too_short_or_constant_is_an_error():
+    with pytest.raises(sdrsearch.InputError, match="too short"):
+        find(noise(samples=100))
+    with pytest.raises(sdrsearch.InputError, match="constant samples"):
+        find(np.full(SAMPLES, 0.5 + 0j))
+
+
+def test_several_captures_and_their_replay(cli):
+    parts = [noise(0) + tone(100.5e3, 10), noise(1) + tone(-99.5e3, 10) + tone(50.5e3, 20)]
+    np.concatenate(parts).astype("c8").tofile("two.sigmf-data")
+    meta = {
+        "global": {
+            "core:datatype": "cf32_le",
+            "core:sample_rate": RATE_HZ,
+            "core:version": "1.2.0",
+        },
+        "captures": [
+            {"core:sample_start": i * SAMPLES, "core:frequency": 1e8 + i * 200e3} for i in (0, 1)
+        ],
+        "annotations": [],
+    }
+    Path("two.sigmf-meta").write_text(json.dumps(meta))
+    first = cli("find", "--radio", "two.sigmf-meta", "--all", "--json")
+    found = [(e["peak_hz"], e["ambiguous"]) for e in first.json["emitters"]]
+    assert found == [(100_250_500, True), (100_100_500, False)]
+    assert cli("replay", first.json["run"], "--json").out == first.out
+
+
+def test_as_live_says_none_only_at_the_end_and_replays(cli):
+    noise().astype("c8").tofile("made.cf32")
+    flags = ("--radio", "made.cf32", "--sample-rate", "256k", "--as-live", "--span", "100k")
+    first = cli("find", *flags, "--json", "--seed", 0)
+    assert (first.json["status"], first.json["radio_time_s"]) == (
+        "none",
+        pytest.approx(1, abs=0.03),
+    )
+    assert cli("replay", first.json["run"], "--json").out == first.out
