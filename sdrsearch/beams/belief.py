@@ -38,6 +38,8 @@ class Readings:
     exact: bool
     """Whether the patterns are computed from weights, rather than measured or nominal."""
     contrast: float = 1.0
+    floor_guessed: bool = False
+    """True if `noise_power` is only another belief's estimate."""
 
 
 class Belief(ABC):

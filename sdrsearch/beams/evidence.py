@@ -20,7 +20,7 @@ MAX_PATHS = 4
 _DIRECT_LOOK = 0.3  # Σ gain³: one beam within 1.7 dB of the best is enough, and wide ones are not
 _CLUSTER_BEAMS = 3
 _BATCH_VALUES = 2**18
-_RIVAL_CAUTION = 4  # a rival is weighed against a fit of the first path that it has itself bent
+_RIVAL_CAUTION = 10  # a rival is weighed against a fit of the first path that it has itself bent
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Evidence:
         self._rival: Belief | None = None
         self._read_out: Verdict | None = None
         self._seeks_rivals = rivals
+        self._cleared_after = math.inf  # the pilots after which no rival first seemed likely
         # Below this, the likeliest hypothesis and its neighbours cannot hold most of the mass.
         within = np.count_nonzero(space.lobe(space.size // 2) >= 10 ** (-loss_db / 10))
         self._least_settled_mass = 0.5 / max(within, 1)
@@ -122,11 +123,11 @@ class Evidence:
         if lead.mass[best] < self._least_settled_mass:
             self._rival = None
             return
-        risk = self.verdict.risk + lead.absent * (not self._weaker)
+        risk = self.verdict.risk + lead.absent
         if risk > error / 2:
             if risk > 0.2:  # the rival was weighed against a path that has since moved
                 self._rival = None
-            if self.verdict.direction_settled and (lead.absent < risk / 2 or self._weaker):
+            if self.verdict.direction_settled and lead.absent < risk / 2:
                 self.doubt = Doubt(lead, lead.mass, self.verdict.check)
         elif self._exposure[best] < _DIRECT_LOOK and self._seeks_rivals:
             self.doubt = Doubt(lead, lead.mass, self.best_beam)
@@ -153,14 +154,19 @@ class Evidence:
             return
         rival = self._rival = self._rival or self._replayed(self._paths(), is_rival=True)
         threat, where = _threat(rival)
-        room = 1 + len(self._weaker) < MAX_PATHS
         if threat + overtaken <= allowed_risk:
-            self.status = "found"
-        elif room and rival.absent < 0.01 and self.is_placed(rival, 0.9):
+            self._cleared_after = min(self._cleared_after, self.pilots)
+        room = 1 + len(self._weaker) < MAX_PATHS
+        if room and rival.absent < 0.01 and self.is_placed(rival, 0.9):
             self._admit(rival.path())
             self._judge()
-        else:
+        elif threat + overtaken > allowed_risk:
             self.doubt = Doubt(rival, where)
+        elif room and rival.absent < 0.1 and self.pilots < 2 * self._cleared_after:
+            # A weaker path draws the belief to itself, and would hide a stronger one.
+            self.doubt = Doubt(rival, rival.mass)
+        else:
+            self.status = "found"
 
     def is_placed(self, belief: Belief, probability: float) -> bool:
         """Whether a beam has looked at the likeliest direction, and holds this much of the mass."""

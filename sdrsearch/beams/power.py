@@ -29,7 +29,8 @@ _BESIDE_PRIOR = np.array([3, 3, 3, 3, 2, 2, 1.5, 1, 0.5, 0.25])
 _AVERAGES = np.array([1, 5, 30, 1000])
 # How patterns may be wrong: (times the stated error variance, contrast). A pattern that was
 # measured among reflections, or guessed, may be blunter or sharper than the real one.
-_FLAWS = {True: np.array([(1, 1), (5, 1)]), False: np.array([(1, 1), (0.5, 2), (0.5, 3), (8, 1)])}
+_FLAWS = {True: [(1, 1), (5, 1)], False: [(1, 1), (0.5, 2), (0.5, 3), (8, 1.0)]}
+_GUESSED_FLOORS = (0.5, 1, 2, 4, 10)
 _BESIDE_FLAW = 3
 
 
@@ -43,15 +44,24 @@ class Levels:
     leak: Real
     contrast: Real
     """The power to which the patterns are raised."""
+    floor: Real
+    """1, unless the unit is a floor that was only guessed."""
     prior: Real
 
     @classmethod
     def product(cls, snr: Real, prior: Real, averages: Real, flaws: Real, leak: float) -> "Levels":
-        """Every combination. `flaws` has rows of (pattern variance, contrast)."""
+        """Every combination. `flaws` has rows of (pattern variance, contrast, floor)."""
         index, count, flaw = np.indices((len(snr), len(averages), len(flaws))).reshape(3, -1, 1)
-        variance, contrast = flaws[flaw, 0], flaws[flaw, 1]
+        variance, contrast, floor = flaws.T[:, flaw]
         chance = prior[index] / prior[index].sum()
-        parts = snr[index], 1 / averages[count], snr[index] * variance + leak, contrast, chance
+        parts = (
+            snr[index],
+            1 / averages[count],
+            snr[index] * variance + leak,
+            contrast,
+            floor,
+            chance,
+        )
         return cls(*(part.astype(np.float32) for part in parts))
 
     def pick(self, rows: Indices) -> "Levels":
@@ -65,10 +75,11 @@ class Levels:
         """
         own, leak = self.snr * sharpened(gain, self.contrast), self.leak
         steady = own + (known + leak)
-        passing = (2 * self.noise_share) * steady + self.noise_share
+        share = self.noise_share * self.floor
+        passing = (2 * share) * steady + share * self.floor
         lasting = own * (_GAIN_RIPPLE**2 * own + 2 * (leak + known))
         lasting += leak * (leak + 2 * known) + (_OTHER_PATH_RIPPLE * known) ** 2 + _FLOOR_RIPPLE**2
-        return steady + 1, passing, lasting
+        return steady + self.floor, passing, lasting
 
     def amplitudes(
         self, gain: Real, known: Real | float, repeats: Real | int
@@ -156,15 +167,19 @@ class PowerBelief(Belief):
             self._floor_power = self._floor_power or memory.floor_power
         snr, weights = self._snr_levels()
         averages = np.array([readings.averages]) if readings.averages else _AVERAGES
-        flaws = np.array([(_BESIDE_FLAW, readings.contrast)]) if others else _FLAWS[readings.exact]
-        flaws = flaws * [readings.pattern_variance, 1]
+        kinds = [(_BESIDE_FLAW, readings.contrast)] if others else _FLAWS[readings.exact]
+        floors = _GUESSED_FLOORS if readings.floor_guessed else (1,)
+        variance = readings.pattern_variance
+        flaws = np.array([(e * variance, power, f) for e, power in kinds for f in floors])
         self._levels = Levels.product(snr, weights, averages, flaws, leak)
         if memory:
             self._levels = replace(self._levels, prior=self._drifted(memory))
         self._fit = _Fit(self._levels, len(prior))
         # With no path, a coarse grid of averages would lose to any level that fits the scatter.
         quiet = averages if readings.averages else np.geomspace(1, 3000, 20)
-        self._quiet = _Fit(Levels.product(np.zeros(1), np.ones(1), quiet, flaws[:1], leak), 1)
+        self._quiet = _Fit(
+            Levels.product(np.zeros(1), np.ones(1), quiet, flaws[: len(floors)], leak), 1
+        )
         self._log_prior = (np.log(self._levels.prior) + np.log(prior)).astype(np.float32)
         self._heard: dict[Key, tuple[int, float]] = {}
         self._unit = math.sqrt(self._floor_power or 0)
@@ -239,7 +254,10 @@ class PowerBelief(Belief):
         amplitudes = np.sqrt(self._levels.snr[:, 0]) * self._fit.scale[:, best]
         mean = float(weights @ amplitudes)
         spread = (amplitudes - mean) ** 2 + amplitudes**2 * self._fit.scale_variance[:, best]
-        floor_root = 1.0 if self.others else float(self._fit.scale[weights.argmax(), best])
+        level = weights.argmax()
+        floor_root = 1.0 if self.others else float(self._fit.scale[level, best])
+        if self._floor_power is None:  # what the fit puts down to pattern errors may be noise
+            floor_root *= math.sqrt(1 + self._levels.leak[level, 0] / 2)
         variance = float(weights @ spread) * self._unit**2
         return Path(best, mean * self._unit, variance, (mean / floor_root) ** 2)
 
@@ -248,7 +266,7 @@ class PowerBelief(Belief):
         readings = replace(
             self.readings,
             noise_power=abs(others[0].gain) ** 2 / others[0].snr,
-            averages=1 / float(self._levels.noise_share[level, 0]),
+            floor_guessed=self.readings.floor_guessed or self.readings.noise_power is None,
             contrast=float(self._levels.contrast[level, 0]),
         )
         return type(self)(readings, prior, others)
@@ -280,7 +298,7 @@ class PowerBelief(Belief):
         none = np.flatnonzero(rng.random(half) < self.absent)
         quiet = self._quiet.levels.pick(np.array([self._quietest]))
         levels.snr[none], levels.leak[none] = 0, quiet.leak
-        levels.noise_share[none] = quiet.noise_share
+        levels.noise_share[none], levels.floor[none] = quiet.noise_share, quiet.floor
         scale[none] = self._quiet.scale[self._quietest, 0]
         repeats, past_root = self._past(keys)
         mean, variance, past = levels.amplitudes(gain[:, : len(which)], known, repeats)
@@ -293,16 +311,19 @@ class PowerBelief(Belief):
         """
         rows = self._joint[:, which].argmax(axis=0)
         known = self._known(gain[:, len(which) :])[:, None]
-        power, passing, lasting = self._levels.pick(rows).moments(gain[:, : len(which)], known)
+        levels = self._levels.pick(rows)
+        power, passing, lasting = levels.moments(gain[:, : len(which)], known)
         repeats, past_root = self._past(keys)
         unread = passing / (repeats * lasting + passing)
         read = (past_root / self._fit.scale[rows, which]) ** 2 + passing / (4 * power)
-        return read - 1 + unread * (power - read), lasting * unread, power - 1
+        mean = read + unread * (power - read)
+        return mean - levels.floor, lasting * unread, power - levels.floor
 
     def read_roots(self, keys: list[Key]) -> tuple[Real, Real, float]:
         """How often each stored beam was read, its mean root, and one reading's scatter there."""
         level, best = self._likeliest
-        scatter = self._fit.scale[level, best] * math.sqrt(self._levels.noise_share[level, 0] / 2)
+        share = self._levels.noise_share[level, 0] * self._levels.floor[level, 0]
+        scatter = self._fit.scale[level, best] * math.sqrt(share / 2)
         repeats, roots = self._past(keys)
         return repeats[:, 0], roots[:, 0], float(scatter)
 

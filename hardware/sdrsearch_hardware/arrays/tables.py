@@ -89,7 +89,12 @@ def read_table(path: Path) -> Table:
     # A header may itself hold numbers: the beams' indices, or angles beside a label.
     top, below = rows[first].cells, rows[first + 1 : first + 2]
     labelled = np.isnan(_number(top[0])) and not any(c.isdigit() for c in top[0])
-    if below and (_counts_up(top) or (labelled and (_counts_up(top[1:]) or _is_label(top[0])))):
+    named_above = first > 0 and len(rows[first - 1].cells) == len(top)
+    if (
+        below
+        and not named_above
+        and (_counts_up(top) or (labelled and (_counts_up(top[1:]) or _is_label(top[0]))))
+    ):
         first += 1
     data = rows[first:]
     width = len(data[0].cells)

@@ -1,0 +1,59 @@
+"""Pilots until the search is sure, and how often it is wrong, beside an exhaustive sweep.
+
+Paths lie anywhere within ±60°. A wrong answer loses more than 1 dB; the promise is 1 %.
+The sweep reads 128 pencil beams once and takes the highest.
+"""
+
+import argparse
+
+import numpy as np
+from scipy import stats
+
+from sdrsearch import align
+from sdrsearch.beams import Beam
+from sdrsearch_sim.array import SimulatedArray
+from sdrsearch_sim.array_scene import ArrayScene
+
+SWEEP_DEG = np.linspace(-60, 60, 128)
+ERRORS = {"gain_error_db": 1, "phase_error_deg": 10, "phase_bits": 6}
+CASES = {
+    "64 elements, 0 dB": ({"elements": 64}, [0]),
+    "64, errors, paths 0 and −3 dB": ({"elements": 64, **ERRORS}, [0, -3]),
+    "8, errors, paths 20 and 17 dB": ({"elements": 8, **ERRORS}, [20, 17]),
+}
+
+
+def swept_loss_db(array):
+    beams = [Beam(weights) for weights in array.info.front_end.steer(SWEEP_DEG)]
+    return array.loss_db(max(beams, key=lambda beam: abs(array.measure(beam))))
+
+
+def share(flags):
+    interval = stats.binomtest(int(np.sum(flags)), len(flags)).proportion_ci()
+    return f"{np.mean(flags):.2%} ({interval.low:.2%} to {interval.high:.2%})"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--trials", type=int, default=400)
+    options = parser.parse_args()
+    seeds = range(10_000, 10_000 + (25 if options.quick else options.trials))
+    for name, (array, snrs_db) in CASES.items():
+        for coherent in (True, False):
+            paths = [{"snr_db": snr_db} for snr_db in snrs_db]
+            scene = ArrayScene(array=array, pilot={"coherent": coherent}, paths=paths)
+            results = [align(scene, seed=seed, save=False) for seed in seeds]
+            pilots = np.array([result.pilots for result in results])
+            wrong = [result.status != "found" or result.true_loss_db > 1 for result in results]
+            swept = [swept_loss_db(SimulatedArray(scene, seed)) > 1 for seed in seeds]
+            print(
+                f"{name}, {'coherent' if coherent else 'power-only'}: {pilots.mean():.1f} ± "
+                f"{1.96 * stats.sem(pilots):.1f} pilots, {pilots.mean() / 128:.2f} of the sweep; "
+                f"wrong {share(wrong)}; the sweep is wrong {share(swept)}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""Kits switched by index, against a stand-in kit on loopback and a radio with stale samples."""
+
+import os
+import socketserver
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sdrsearch import Codebook, RadioError, align
+from sdrsearch_hardware.arrays.contract import ArrayContract
+from sdrsearch_hardware.arrays.switched import Kit, SwitchedArray
+from sdrsearch_hardware.arrays.switches import Command, serial_switch
+from sdrsearch_hardware.radio import RadioInfo
+
+AIMS = np.linspace(-45, 45, 16)
+KIT = """
+[radio]
+radio = "sim"
+[pilot]
+frequency_hz = "1G"
+[codebook]
+span_deg = [-45, 45]
+beams = 16
+beamwidth_deg = 10
+[switch]
+settle_s = "10us"
+"""
+
+
+class RadioBehindKit:
+    """Hears a tone from 21°, through the beam that was selected when it was last flushed."""
+
+    info = RadioInfo("stand-in", "stand-in", 1e6, 0.8e6, (1e6, 6e9), (0, 70), 0)
+    gain_db, elapsed_s, selected, closed, level = 30, 0.0, 0, False, 0.1
+
+    def select(self, index):
+        self.selected = index
+
+    def tune(self, center_hz):
+        self.offset_hz, self.heard, self.rng = 1e9 - center_hz, 0, np.random.default_rng(0)
+
+    def set_gain(self, gain_db):
+        self.heard = self.selected
+
+    def capture(self, samples, multiple_of=1):
+        self.elapsed_s += samples / 1e6
+        tone = np.exp(2j * np.pi * self.offset_hz / 1e6 * np.arange(samples))
+        noise = 0.01 * self.rng.normal(size=2 * samples).view(complex)
+        yield self.level * np.sinc((21 - AIMS[self.heard]) / 11.3) * tone + noise
+
+    def close(self):
+        self.closed = True
+
+
+@pytest.fixture
+def radio(monkeypatch):
+    radio = RadioBehindKit()
+    monkeypatch.setattr("sdrsearch.jobs.radios.open_radio", lambda *_: radio)
+    return radio
+
+
+@pytest.fixture
+def tcp_kit(radio):
+    """Numbers its beams from 1."""
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            for line in self.rfile:
+                known = line.startswith(b"BEAM ")
+                if known:
+                    radio.select(int(line.split()[1]) - 1)
+                self.wfile.write(b"OK\r\n" if known else b"ERR\r\n")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
+        serving = threading.Thread(target=server.serve_forever, args=(0.01,))
+        serving.start()
+        yield f'{KIT}tcp = "127.0.0.1:{server.server_address[1]}"\nreply = "OK"\nfirst_index = 1\n'
+        server.shutdown()
+        serving.join()
+
+
+class TestSwitchedArray(ArrayContract):
+    @pytest.fixture
+    def array(self, radio):
+        return SwitchedArray(radio, Kit(radio.select, Codebook.from_angles(AIMS, 10), 1e-5), 1e9)
+
+
+def test_a_kit_on_tcp_is_aligned_and_left_on_the_best_beam(cli, radio, tcp_kit):
+    Path("kit.toml").write_text(tcp_kit + 'command = "BEAM {index}\\n"')
+    outcome = cli("align", "--array", "kit.toml", "--seed", 0, "--json", "--out", "run")
+    assert (outcome.code, outcome.json["beam"], radio.selected, radio.closed) == (0, 11, 11, True)
+    assert cli("replay", "run", "--json").json == outcome.json
+
+
+def test_a_refused_command_is_a_radio_error(cli, radio, tcp_kit):
+    Path("kit.toml").write_text(tcp_kit + 'command = "SET {index}\\n"')
+    outcome = cli("align", "--array", "kit.toml")
+    assert outcome.code == 4 and "'ERR'" in outcome.err and radio.closed
+
+
+def test_a_python_switch_is_found_beside_the_kit_file(cli, radio):
+    Path("lab").mkdir()
+    Path("lab/mine.py").write_text("def select(index):\n    raise OSError('SPI bus is busy')")
+    Path("lab/kit.toml").write_text(KIT + 'python = "mine.py:select"')
+    outcome = cli("align", "--array", "lab/kit.toml")
+    assert outcome.code == 4 and "SPI bus is busy" in outcome.err
+
+
+def test_clipping_is_an_error_and_not_a_wrong_beam(radio):
+    radio.level = 10
+    array = SwitchedArray(radio, Kit(radio.select, Codebook.from_angles(AIMS, 10), 0), 1e9)
+    with pytest.raises(RadioError, match="lower --gain"):
+        align(array, seed=0, save=False)
+
+
+def test_a_serial_switch_sends_the_command_and_waits_for_the_reply():
+    pytest.importorskip("serial")
+    kit, port = os.openpty()
+    switch = serial_switch(os.ttyname(port), 9600, Command("B{index}\r", "ok", timeout_s=0.05))
+    os.write(kit, b"ok\n")
+    switch(7)
+    assert os.read(kit, 99) == b"B7\r"
+    with pytest.raises(RadioError, match="no answer"):
+        switch(8)
+    switch.close()
+    os.close(kit)
+    os.close(port)

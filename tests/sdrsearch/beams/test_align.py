@@ -1,0 +1,122 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sdrsearch
+from sdrsearch.jobs.align.events import View
+from sdrsearch_hardware.arrays.codebook_files import load_codebook
+from sdrsearch_hardware.arrays.recorded import RecordedArray
+from sdrsearch_sim.array_scene import ArrayScene
+
+ERRORS = {"gain_error_db": 1, "phase_error_deg": 10}
+SCENES = {
+    "planar": "[array]\nelements = 6\nrows = 4\n[[paths]]\nsnr_db = 10\nelevation_deg = 20",
+    "both": "[array]\nelements = 8\n[transmit]\nelements = 4\n[[paths]]\nsnr_db = 10",
+    "both stored": '[array]\nelements = 4\ncodebook = "dft"\n[transmit]\nelements = 4\n'
+    'codebook = "hierarchical"\n[[paths]]\nsnr_db = 15',
+    "coherent": "[pilot]\ncoherent = true\n[[paths]]\nsnr_db = 5\n[[paths]]\nsnr_db = 2",
+}
+
+
+def scene_file(text):
+    Path("scene.toml").write_text(text)
+    return "sim:scene.toml"
+
+
+def test_with_no_arguments_it_aligns_the_built_in_scene(cli):
+    outcome = cli("align", "--seed", 1, "--json")
+    assert outcome.code == 0 and "built-in" in outcome.err
+    low, high = outcome.json["interval_deg"]
+    assert low < 23.4 < high < low + 4
+    assert outcome.json["radio_time_s"] == pytest.approx(0.002 * outcome.json["pilots"])
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_a_run_is_right_and_replays_exactly(cli, name):
+    outcome = cli(
+        "align", "--array", scene_file(SCENES[name]), "--seed", 0, "--json", "--out", "run"
+    )
+    assert outcome.code == 0 and outcome.json["true_loss_db"] < 1
+    assert cli("replay", "run", "--json").json == outcome.json
+
+
+def test_a_track_replays_exactly_and_is_drawn_also_when_killed(cli):
+    outcome = cli("align", "--track", "--duration", 1, "--json", "--out", "run", "--plot", "a.svg")
+    assert len(outcome.json["track"]) == 10 and "Posterior" in Path("a.svg").read_text()
+    assert cli("replay", "run", "--json").json == outcome.json
+    journal = Path("run/journal.jsonl")
+    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:6]) + '{"eve')
+    killed = cli("replay", "run", "--json", "--plot", "b.png")
+    assert (killed.code, killed.json["pilots"]) == (3, 2) and Path("b.png").stat().st_size
+
+
+def test_no_signal_exits_with_1_and_names_no_beam(cli):
+    empty = scene_file("[array]\nelements = 4\n[pilot]\naverages = 100")
+    outcome = cli("align", "--array", empty, "--seed", 0, "--json")
+    assert (outcome.code, outcome.json["angle_deg"]) == (1, None)
+
+
+@pytest.mark.parametrize("coherent", [True, False])
+def test_the_promise_holds_with_element_errors_and_a_second_path(coherent):
+    paths = [{"snr_db": 15}, {"snr_db": 12}]
+    scene = ArrayScene(array={"elements": 8, **ERRORS}, pilot={"coherent": coherent}, paths=paths)
+    results = [sdrsearch.align(scene, seed=seed, save=False) for seed in range(150)]
+    assert sum(r.status != "found" or r.true_loss_db > 1 for r in results) <= 3
+    assert np.mean([result.pilots for result in results]) < 32
+
+
+@pytest.mark.parametrize("coherent", [True, False])
+def test_tracking_notices_a_blockage_and_reacquires(coherent):
+    path = {"angle_deg": -20, "snr_db": 12, "speed_deg_s": 15, "blocked_s": [[0.95, 1.55]]}
+    scene = ArrayScene(pilot={"coherent": coherent}, paths=[path])
+    track = sdrsearch.align(scene, track=True, duration=3, seed=0, save=False).track
+    assert all(step.state == "blocked" for step in track if 1 <= step.time_s < 1.3)
+    clear = [step for step in track if 0 < step.time_s < 0.9 or step.time_s > 2]
+    assert {(step.state, step.pilots) for step in clear} == {("tracking", 4)}
+    assert np.mean([step.true_loss_db for step in clear]) < 0.3
+
+
+def test_a_users_policy_runs_by_name_but_never_in_a_replay(cli):
+    Path("mine.py").write_text(
+        "class Top:\n    def choose(self, posterior, rng):\n        return posterior.argsort()[-2:]"
+    )
+    outcome = cli("align", "--policy", "mine.py:Top", "--seed", 0, "--json", "--out", "run")
+    assert outcome.json["true_loss_db"] < 1
+    Path("mine.py").write_text("raise SystemExit(9)")
+    assert cli("replay", "run", "--json").json == outcome.json
+
+
+def test_listeners_see_the_posterior_after_each_pilot():
+    seen = []
+    result = sdrsearch.align(codebook="dft", seed=0, save=False, listeners=[seen.append])
+    views = [event for event in seen if isinstance(event, View)]
+    assert len(views) == result.pilots and result.beam is not None
+    assert views[-1].posterior[0].sum() == pytest.approx(1, abs=0.01)
+
+
+def test_real_sweeps_are_searched_and_tracked(shared):
+    folder = shared / "data/beams"
+    codebook = load_codebook(folder / "deepsense_codebook", (180, 0))
+    sweeps = np.load(folder / "deepsense/scenario3_unit1_pwr_60ghz_1-1487.npy")
+    arrays = [RecordedArray(sweeps, codebook, row) for row in range(0, len(sweeps), 40)]
+    answers = [sdrsearch.align(array, pilots=10, seed=0, save=False) for array in arrays]
+    assert np.mean([answer.true_loss_db or 0 for answer in answers]) < 0.15
+    track = sdrsearch.align(RecordedArray(sweeps[:60], codebook), track=True, seed=0, save=False)
+    assert track.true_loss_db < 0.3 and track.pilots < 5 * 60
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--array", "phazer:x"], "neither a driver"),
+        (["--probes", 3], "add --track"),
+        (["--loss", 0], "loss = 0"),
+        (["--gain", 3], "--gain does not apply"),
+        (["--codebook", "x.csv"], "dft or hierarchical"),
+        (["--angles", "45"], "FIRST:LAST"),
+    ],
+)
+def test_bad_options_exit_with_2_and_store_nothing(cli, arguments, message):
+    outcome = cli("align", *arguments)
+    assert outcome.code == 2 and message in outcome.err and not Path("runs").exists()

@@ -1,0 +1,193 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sdrsearch import BeamSearch, Codebook, InputError, LinearArray, PlanarArray
+from sdrsearch.beams import Beam
+from sdrsearch.beams.belief import Readings
+from sdrsearch.beams.coherent import CoherentBelief
+from sdrsearch.beams.grid import Grid
+from sdrsearch.beams.policies import POLICIES
+
+GRID = np.linspace(-60, 60, 128)
+
+
+def steering(elements, angle_deg):
+    return np.exp(1j * np.pi * np.arange(elements) * np.sin(np.radians(angle_deg)))
+
+
+def noise(rng):
+    return complex(*rng.normal(size=2)) / np.sqrt(2)
+
+
+def run(search, channel, rng):
+    while not search.done:
+        beam = search.ask()
+        reading = np.vdot(beam.weights, channel) + noise(rng)
+        search.tell(beam, reading if search.coherent else abs(reading) ** 2)
+    return search.result
+
+
+@pytest.mark.parametrize(
+    ("policy", "gain_known", "least", "most"),
+    [("hiepm", True, 0.19, 0.285), ("informative", False, 0.1, 0.8 * 0.243)],
+)
+def test_error_rate_on_the_published_set_up(policy, gain_known, least, most):
+    rng, errors, trials = np.random.default_rng(0), 0, 600
+    for fade in -np.log1p(-(np.arange(trials) + 0.5) / trials):
+        gain, angle = np.sqrt(fade) * np.exp(2j * np.pi * rng.random()), rng.choice(GRID)
+        known = {"path_gain": gain} if gain_known else {}
+        search = BeamSearch(
+            LinearArray(64), GRID, snr_db=0, coherent=True, policy=policy, seed=rng, **known
+        )
+        for _ in range(14):
+            beam = search.ask()
+            search.tell(beam, np.vdot(beam.weights, gain * steering(64, angle)) + noise(rng))
+        errors += search.result.angle_deg != angle
+    assert least < errors / trials < most
+
+
+def test_the_coherent_posterior_is_the_gaussian_marginal_likelihood():
+    rng = np.random.default_rng(1)
+    responses = rng.normal(size=(3, 10)).view(complex).astype(np.complex64)
+    readings = 0.4 * rng.normal(size=6).view(complex)
+    belief = CoherentBelief(Readings(0, 0, 1, 2.0, 1, 1, exact=True), np.full(5, 0.2))
+    for response, reading in zip(responses, readings, strict=True):
+        belief.add(response, np.abs(response) ** 2, complex(reading), None)
+    belief.refresh()
+    covariances = [np.eye(3) + 2 * np.outer(r, r.conj()) for r in responses.T]
+    density = np.array(
+        [
+            np.exp(-np.vdot(readings, np.linalg.solve(c, readings)).real) / np.linalg.det(c).real
+            for c in covariances
+        ]
+    )
+    assert belief.mass == pytest.approx(density / density.sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize("coherent", [True, False])
+@pytest.mark.parametrize("policy", POLICIES)
+def test_every_policy_finds_a_path_between_grid_points(policy, coherent):
+    search = BeamSearch(LinearArray(16), snr_db=10, coherent=coherent, policy=policy, seed=0)
+    channel = 3 * steering(16, 17.3)
+    result = run(search, channel, np.random.default_rng(0))
+    assert result.status == "found" and result.probability >= 0.99
+    assert result.interval_deg[0] < 17.3 < result.interval_deg[1]
+    assert abs(np.vdot(result.weights, channel)) > 12 * 10 ** (-1 / 20)
+
+
+@pytest.mark.parametrize("coherent", [True, False])
+def test_no_signal_is_none(coherent):
+    search = BeamSearch(LinearArray(4), snr_db=0, coherent=coherent, seed=0)
+    assert run(search, np.zeros(4), np.random.default_rng(0)).status == "none"
+
+
+def test_a_path_at_the_least_snr_is_not_called_none():
+    rng = np.random.default_rng(0)
+    statuses = [
+        run(
+            BeamSearch(LinearArray(4), coherent=True, pilots=120, seed=rng),
+            steering(4, rng.uniform(-60, 60)) / 2,
+            rng,
+        ).status
+        for _ in range(40)
+    ]
+    assert statuses.count("none") <= 1
+
+
+def test_an_unknown_floor_is_not_mistaken_for_pattern_errors():
+    rng = np.random.default_rng(0)
+    for angle in (-45.1, 31.5, -59.8, -3.9):
+        result = run(BeamSearch(LinearArray(64), pilots=120, seed=rng), steering(64, angle), rng)
+        assert result.status == "found" and result.interval_deg[0] < angle < result.interval_deg[1]
+
+
+def test_a_spent_budget_is_undecided_and_the_search_can_go_on():
+    search = BeamSearch(LinearArray(64), snr_db=0, coherent=True, pilots=2, seed=0)
+    assert search.result.pilots == 0
+    result = run(search, steering(64, 5), np.random.default_rng(0))
+    assert (result.status, result.pilots) == ("undecided", 2) and result.probability < 0.5
+    search.tell(search.ask(), 0.1j)
+    assert search.result.pilots == 3
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1.0, 1e9])
+def test_a_measured_codebook_takes_power_in_any_unit(unit):
+    angles, aims = np.linspace(-50, 50, 201), np.linspace(-45, 45, 32)
+    power = 0.02 + np.sinc((angles - aims[:, None]) / 10) ** 2
+    search = BeamSearch(Codebook.from_patterns(7 * power, angles), seed=0)
+    while not search.done:
+        beam = search.ask()
+        search.tell(beam, unit * power[beam.index, 139])
+    assert (search.result.status, search.result.beam) == ("found", 22)
+    assert search.result.pilots < 20
+
+
+def test_clear_readings_win_over_patterns_that_do_not_fit():
+    power = 1 + 20 * np.random.default_rng(0).random(24) ** 4
+    search = BeamSearch(Codebook.from_angles(np.linspace(-45, 45, 24), 8), seed=0)
+    while not search.done:
+        beam = search.ask()
+        search.tell(beam, power[beam.index])
+    assert search.result.status == "found" and search.result.pilots < 60
+    assert power[search.result.beam] > power.max() * 10**-0.1
+
+
+@given(
+    phase_bits=st.integers(1, 7),
+    gain_bits=st.integers(1, 5),
+    phase_only=st.booleans(),
+    rows=st.integers(1, 3),
+    coherent=st.booleans(),
+    readings=st.lists(st.floats(0, 1e6), min_size=1, max_size=4),
+)
+def test_asks_only_for_weights_that_the_array_can_form(
+    phase_bits, gain_bits, phase_only, rows, coherent, readings
+):
+    array = PlanarArray(4, rows, phase_bits=phase_bits, gain_bits=gain_bits, phase_only=phase_only)
+    search = BeamSearch(array, coherent=coherent, seed=0)
+    for reading in readings:
+        weights = search.ask().weights
+        assert np.linalg.norm(weights) == pytest.approx(1)
+        steps = np.angle(weights[weights != 0]) * 2**phase_bits / (2 * np.pi)
+        codes = np.abs(weights) / np.abs(weights).max() * (1 if phase_only else 2**gain_bits - 1)
+        assert steps == pytest.approx(steps.round(), abs=1e-6)
+        assert codes == pytest.approx(codes.round(), abs=1e-6)
+        search.tell(Beam(weights), reading)
+    assert 0 <= search.result.probability <= 1
+
+
+def test_a_planar_grid_responds_as_its_steering_vectors_do():
+    array = PlanarArray(5, 3, 0.45)
+    grid, weights = Grid(array, 2), np.random.default_rng(0).normal(size=30).view(complex)
+    inside = np.abs(grid.directions_deg[:, 0]) < 89
+    expected = array.response(*grid.directions_deg.T) @ weights.conj()
+    assert np.abs(grid.respond(weights))[inside] == pytest.approx(
+        np.abs(expected[inside]), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: LinearArray(1), "elements is 1"),
+        (lambda: LinearArray(8, 14), "in wavelengths"),
+        (lambda: PlanarArray(128, 128), "rows is 128"),
+        (lambda: Codebook.from_patterns(np.ones((4, 5)), range(4)), "one row for each beam"),
+        (lambda: Codebook.from_patterns([[-3, -9], [-9, -3]], [0, 9]), "linear power"),
+        (lambda: Codebook.from_patterns([[1, np.nan], [0, 1]], [0, 9]), "missing or infinite"),
+        (lambda: Codebook.from_patterns(np.ones((2, 2)), [0, 9]), "not beam patterns"),
+        (lambda: Codebook.from_angles([0, 9], 0), "beamwidth_deg"),
+        (lambda: BeamSearch(LinearArray(8), [0, 120]), "from broadside"),
+        (lambda: BeamSearch(LinearArray(8), policy="best"), "use one of informative"),
+        (lambda: BeamSearch(Codebook.from_angles([0, 9], 9), coherent=True), "no phase"),
+        (lambda: BeamSearch(LinearArray(2)).tell(Beam(np.ones(2)), 1), "unit norm"),
+        (lambda: (s := BeamSearch(LinearArray(2))).tell(s.ask(), 1j), "coherent=True"),
+        (lambda: (s := BeamSearch(LinearArray(2))).tell(s.ask(), -60), "linear power"),
+        (lambda: (s := BeamSearch(LinearArray(2))).tell(s.ask(), np.nan), "again"),
+    ],
+)
+def test_bad_input_is_explained(build, message):
+    with pytest.raises(InputError, match=message):
+        build()
