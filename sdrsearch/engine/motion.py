@@ -20,7 +20,7 @@ class ConstantSpeed:
         number_between("the speed's step", self.step, max(1e-6, self.max_speed / 1e6), 1e6)
 
     def speeds(self, bins: int) -> NDArray[np.float64]:
-        most = int(self.max_speed / self.step + 1e-9)
+        most = int(self.max_speed / self.step + 1e-9) if bins > 1 else 0
         speeds = np.arange(-most, most + 1, dtype=np.float64) * self.step
         # Speeds that differ by a whole turn of the ring are the same motion.
         return speeds[(speeds > -bins / 2) & (speeds <= bins / 2)]

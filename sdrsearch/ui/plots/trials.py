@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import NDArray
 
@@ -128,7 +128,7 @@ def _promise(panel: Axes, tally: Tally, key: str, places: NDArray[np.float64]) -
     if key == "error":
         panel.plot(np.sort(places), np.sort(places), **style)
     elif study.model != "tuning" and "error" not in study.grid:
-        panel.axhline(study.settings.get("error", 0.01), **style)
+        panel.axhline(float(study.settings.get("error", 0.01)), **style)
 
 
 def _spans_decades(values: NDArray[np.float64]) -> bool:
@@ -140,6 +140,7 @@ def _scale_y(panel: Axes, column: str, rows: list[Record]) -> None:
     values = _column(rows, column)
     if column != "error_rate" and _spans_decades(values):
         panel.set_yscale("log")
+        panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=12))
     elif not (values < 0).any():
         panel.set_ylim(0, 1.08 * panel.get_ylim()[1])
     panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
@@ -166,7 +167,7 @@ def _legend(figure: Figure, panels: list[Axes]) -> None:
     pairs = (zip(*panel.get_legend_handles_labels(), strict=True) for panel in panels)
     entries = {label: handle for handle, label in itertools.chain(*pairs) if label}
     if 0 < len(entries) <= _MOST_LABELS:
-        columns = min(len(entries), 5)
+        columns = max(1, 130 // (8 + max(map(len, entries))))
         figure.legend(
             entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
         )

@@ -12,6 +12,7 @@ from scipy.stats import norm
 
 from sdrsearch import GaussianNoise, InputError, Search
 from sdrsearch.engine import BinaryNoise, ConstantSpeed, HardDecisions, Noise, RandomWalk
+from sdrsearch.engine.intervals import interval_rule
 from sdrsearch.engine.policies import POLICIES
 from sdrsearch.engine.prefix import half_mass_prefix
 from sdrsearch.engine.user_policy import load_user_policy
@@ -102,6 +103,11 @@ def test_greedy_policies_maximise_their_utility(policy, seed):
     best = max(utility(range(a, b)) for a, b in itertools.combinations(range(10), 2))
     query = Search(9, GaussianNoise(0.1), policy, prior=prior, queries="intervals").ask()
     assert utility(query.bins) > 0.99 * best
+
+
+def test_an_interval_rule_works_on_any_masses():
+    mass = np.array([5, 5, 5, 5, 24, 18, 15, 23], dtype=np.float32)
+    assert interval_rule("dyapm")(mass, None).tolist() == [4, 5, 6]
 
 
 def test_a_decision_needs_no_list_of_the_bins():

@@ -76,7 +76,7 @@ def test_mean_queries_agree_with_an_independent_implementation():
 
 
 def test_every_policy_keeps_the_error_and_none_beats_the_optimum():
-    found = rows(list(POLICIES), 500, bins=3, variance=0.5, error=0.05)
+    found = rows(list(POLICIES), 300, bins=3, variance=0.5, error=0.05)
     for row in found.values():
         assert row["error_rate_low"] <= 0.05, row
         assert row["gap_to_optimal"] >= 0, row

@@ -10,7 +10,6 @@ from scipy.stats import binomtest
 
 import sdrsearch
 from sdrsearch import InputError, load_run
-from sdrsearch.jobs.trials.job import _checked_points
 from sdrsearch.jobs.trials.model import Batch
 from sdrsearch.jobs.trials.result import error_interval, replay
 from sdrsearch.jobs.trials.study import located, read_study
@@ -213,7 +212,11 @@ def test_text_stays_text_in_a_spreadsheet():
 @pytest.mark.parametrize(
     "path", [*EXAMPLES.glob("theory/*.toml"), *EXAMPLES.glob("trials/*.toml")], ids=lambda p: p.stem
 )
-def test_each_example_is_a_sound_study(path):
+def test_each_example_runs(path):
     stated, folder = read_study(path)
-    points, _ = _checked_points(stated, located(stated.policies, folder), folder)
-    assert len(points) * len(stated.policies) == len(stated.cells())
+    first = {key: values[:1] for key, values in stated.grid.items()}
+    small = located(stated.model_dump(), folder) | {"grid": first, "bounds": False, "expect": []}
+    result = sdrsearch.trials(small, trials=1, workers=1, save=False)
+    assert [row["trials"] for row in result.rows if row["mean_cost"] > 0] == [1] * len(
+        stated.policies
+    )
