@@ -73,7 +73,7 @@ def announce_page(url: str) -> None:
     tell_user(f"Dashboard: {url}")
     # With no desktop, a text browser would take over the terminal.
     desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
-    if desktop and sys.stderr.isatty():
+    if desktop and os.isatty(2):
         import threading
         import webbrowser
 
@@ -86,11 +86,15 @@ def dashboard(wanted: bool) -> Iterator["list[Listener]"]:
     if not wanted:
         yield []
         return
+    from sdrsearch.runs.recorder import Started
     from sdrsearch.ui.live import LivePage
 
+    def announce(event: object) -> None:
+        if isinstance(event, Started):  # so that bad input opens no browser
+            announce_page(page.url)
+
     with closing(LivePage()) as page:
-        announce_page(page.url)
-        yield [page.tell]
+        yield [announce, page.tell]
         with suppress(KeyboardInterrupt):
             sys.stdout.flush()
             tell_user(f"The dashboard stays at {page.url} until you press Ctrl-C.")
@@ -124,7 +128,8 @@ def run_job(
                 listeners = [*line, *page]
                 result = job(out=out, save=borrowed or not no_save, listeners=listeners)
         except KeyboardInterrupt as interrupt:
-            tell_user(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]))
+            notes = getattr(interrupt, "__notes__", ())
+            tell_user("\n".join(["Interrupted.", *map(str.strip, notes)]))
             raise typer.Exit(EXIT_INTERRUPTED) from None
         folder = result.to_json().get("run")
         if borrowed:

@@ -34,7 +34,8 @@ class Mark:
     low_hz: float
     high_hz: float
     peak_hz: float
-    probability: float | None = None
+    detail: str = ""
+    """For the last column of the table."""
     snr_db: float | None = None
     free: bool = False
     remark: str = ""
@@ -116,6 +117,11 @@ class Columns:
 
 def decibels(ratio: Floats) -> Floats:
     return np.asarray(10 * np.log10(np.maximum(ratio, 1e-30)), np.float32)
+
+
+def over_floor_db(snr: Floats) -> Floats:
+    """A short capture's noise has troughs that would take up the whole axis, so they are cut."""
+    return decibels(np.maximum(1 + snr, 0.1))
 
 
 def summed_over(cells: int, firsts: Indices, stops: Indices, weights: Floats) -> Floats:

@@ -8,13 +8,16 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sdrsearch.errors import SdrsearchError
+
+if TYPE_CHECKING:
+    from sdrsearch.ui.glimpses import Glimpser
 
 _MOST_WAITING_BYTES = 2**29
 """A page that falls this far behind is given up."""
@@ -32,18 +35,32 @@ class LivePage:
         assert self._process.stdout
         with self._process.stdout as announced:
             self.url = announced.readline().decode().strip()
-        self._lines: SimpleQueue[bytes] = SimpleQueue()
+        self._lines: SimpleQueue[bytes | Callable[[], object]] = SimpleQueue()
         self._queued_bytes = self._sent_bytes = 0
+        self._glimpser: Glimpser | None = None
         self._feeder = threading.Thread(target=self._feed, daemon=True)
         self._feeder.start()
         if not self.url:
             self.close()
             raise SdrsearchError("the dashboard did not start; leave out --ui to run without it")
 
-    def tell(self, event: object) -> None:
+    def tell(self, event: Any) -> None:
         """The job's listener."""
         if not self._feeder.is_alive():
             return
+        # By name, so that one job need not load another's code.
+        name = type(event).__name__
+        if name == "Watching":
+            from sdrsearch.ui.glimpses import Glimpser
+
+            self._glimpser = Glimpser(event.watcher)
+        elif self._glimpser and name == "Capture":
+            self._glimpser.hear(event)
+            if self._glimpser.is_due and self._lines.empty():
+                self._glimpse(self._glimpser)
+            return
+        elif self._glimpser and name in ("Finished", "Stopped"):
+            self._glimpse(self._glimpser)
         line = _encoded(event)
         self._queued_bytes += len(line)
         self._lines.put(line)
@@ -51,12 +68,18 @@ class LivePage:
             print("The dashboard cannot keep up, so the job goes on without it.", file=sys.stderr)
             self.close()
 
+    def _glimpse(self, glimpser: "Glimpser") -> None:
+        if make := glimpser.take():
+            self._lines.put(make)
+
     def _feed(self) -> None:
         assert self._process.stdin
         with suppress(OSError), self._process.stdin as pipe:
             while line := self._lines.get():
-                pipe.write(line)
-                self._sent_bytes += len(line)
+                if callable(line):
+                    pipe.write(_encoded(line()))
+                else:
+                    self._sent_bytes += pipe.write(line)
                 if self._lines.empty():
                     pipe.flush()
 

@@ -64,8 +64,10 @@ def render(run: Run) -> str:
 
 def _findings(run: Run) -> tuple[str, list[str]]:
     finished, body = run.result is not None, []
+    stopped = None if finished else run.last("stopped")
+    ending = "stopped" if stopped else "unfinished"
     if not finished:
-        reason = (run.last("stopped") or {"reason": "it was killed, or is still going"})["reason"]
+        reason = stopped["reason"] if stopped else "it was killed, or is still going"
         warning = f"This run did not finish: {reason}. What follows is from what it had measured."
         body.append(_tag("aside", warning))
     try:
@@ -73,14 +75,14 @@ def _findings(run: Run) -> tuple[str, list[str]]:
     except InputError as error:
         if finished:
             raise
-        return "unfinished", [*body, _tag("pre", str(error))]
+        return ending, [*body, _tag("pre", str(error))]
     answer = result.to_json()
     body += [_tag("pre", result.describe()), _picture(run)]
     for name, value in answer.items():
         if isinstance(value, list | tuple) and value and all(isinstance(v, dict) for v in value):
             heading = f"{name.replace('_', ' ').capitalize()} ({len(value):,})"
             body.append(_section(heading, _table(list(value)), len(value) <= _OPEN_ROWS))
-    return result.status if finished else "unfinished", body
+    return result.status if finished else ending, body
 
 
 def _picture(run: Run) -> str:

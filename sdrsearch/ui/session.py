@@ -3,14 +3,13 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 
 from sdrsearch.errors import InputError, SdrsearchError
 from sdrsearch.runs.journal import Record, Run
 from sdrsearch.ui.histories.base import History, Viewport
-from sdrsearch.units import format_seconds
 
 STEPPED_KINDS = ("find", "align", "watch")
 
@@ -66,7 +65,7 @@ class Session:
         if "result" in ending:
             return ending["result"]["status"], ending["result"].get("notes", [])
         if "reason" in ending:
-            return "stopped", [f"The run stopped early: {ending['reason']}"]
+            return "stopped", [f"The run stopped: {ending['reason']}."]
         return "unfinished", ["The run was killed or is still going. This is what it had stored."]
 
     def state(self) -> Record:
@@ -90,9 +89,8 @@ class Session:
         if not steps:
             raise InputError("nothing has been measured yet")
         step = min(max(step, steps[0]), steps[-1])
+        # What has happened since the newest step belongs with it.
+        until = step + (step == steps[-1])
         with reading(self._run.folder):
-            events = [
-                asdict(event) | {"time": format_seconds(event.time_s) if event.time_s else "0 s"}
-                for event in self._history.events_until(step)
-            ]
+            events = [event.to_json() for event in self._history.events_until(until)]
             return self._history.frame(step, viewport) | {"step": step, "events": events}

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from sdrsearch.runs.journal import Record, Run
 from sdrsearch.ui.band import Span
+from sdrsearch.units import format_seconds
 
 _MOST_EVENTS = 200
 
@@ -50,6 +51,13 @@ class Happening:
     time_s: float
     kind: str
     text: str
+    at: str | None = None
+    """The date and time, in ISO form."""
+
+    def to_json(self) -> Record:
+        since = format_seconds(self.time_s) if self.time_s else "0 s"
+        when = self.at[5:19].replace("T", " ") if self.at else since
+        return {"step": self.step, "time": when, "kind": self.kind, "text": self.text}
 
 
 class History(ABC):

@@ -17,14 +17,13 @@ from sdrsearch.spectrum.contrast import Term
 from sdrsearch.spectrum.layout import Capture, Floats, Stretch, runs_of
 from sdrsearch.spectrum.likelihood import log_mixture_ratio
 from sdrsearch.spectrum.search import BandSearch
-from sdrsearch.ui.band import BandState, Mark, Span, Strip, decibels, summed_over
+from sdrsearch.ui.band import BandState, Mark, Span, Strip, decibels, over_floor_db, summed_over
 from sdrsearch.ui.histories.base import Happening
 from sdrsearch.ui.histories.spectrum import BandHistory
 from sdrsearch.units import format_hz, format_seconds
 
 _LEAST_LOOKS = 2.0
 """A cell with fewer, as under a spur, has no level worth drawing."""
-_DEEPEST = 0.1
 _GROWTH = 1.25
 
 
@@ -125,7 +124,8 @@ def _marks(result: FindResult) -> list[Mark]:
 
 
 def _mark(entry: Channel) -> Mark:
-    mark = Mark(entry.low_hz, entry.high_hz, entry.peak_hz, entry.probability, free=True)
+    sure = "> 0.9999" if entry.probability > 0.9999 else f"{entry.probability:.4g}"
+    mark = Mark(entry.low_hz, entry.high_hz, entry.peak_hz, sure, free=True)
     if isinstance(entry, Emitter):
         return replace(mark, snr_db=entry.snr_db, free=False, remark="ambiguous" * entry.ambiguous)
     return mark
@@ -194,11 +194,12 @@ class _Tape:
     def _strip(self, index: int) -> tuple[Strip, float]:
         survey, layout = self._search.survey, self._search.layout
         row = survey.rows[index]
-        capture, shape = row.capture, survey.passbands[row.capture.gain_db].shape
+        capture, passband = row.capture, survey.passbands[row.capture.gain_db]
         slots = layout.around(capture.center, layout.reach)
         skipped = slots.start - (capture.center - layout.reach)
-        heard = survey.over_floor(index)[skipped : skipped + slots.stop - slots.start : 2]
-        floor_db = 10 * math.log10(row.floor * shape.mean())
+        on_air = np.where(passband.clean, survey.over_floor(index), np.nan)
+        heard = on_air[skipped : skipped + slots.stop - slots.start : 2]
+        floor_db = 10 * math.log10(row.floor * passband.shape.mean())
         floor_db += (self._setup.gain_db or 0.0) - capture.gain_db
         start_s = capture.radio_time_s - capture.dwell_s
         return Strip(start_s, capture.radio_time_s, slots.start // 2, decibels(heard)), floor_db
@@ -228,7 +229,7 @@ class _Tape:
         posterior = _logistic(-belief[::2]) if self._setup.channel_steps else _where_next(belief)
         return BandState(
             strips[-1].end_s,
-            floor_db + decibels(np.maximum(1 + snr, _DEEPEST)),
+            floor_db + over_floor_db(snr),
             floor_db,
             np.where(self._searched[::2], posterior, np.nan),
             listened_s,
@@ -245,7 +246,7 @@ def _logistic(log_odds: Floats) -> Floats:
 def _where_next(log_weight: Floats) -> Floats:
     """By cell. A slot with no weight at all has been found."""
     weight = np.exp(np.maximum(log_weight - max(log_weight.max(), -1e29), -60))
-    by_cell = np.convolve(weight / weight.sum(), np.float32([0.5, 1, 0.5]))[1:-1:2]
+    by_cell = np.convolve(weight / weight.sum(), np.array([0.5, 1, 0.5], np.float32))[1:-1:2]
     return np.where(np.isinf(log_weight[::2]), 1, by_cell)
 
 

@@ -27,8 +27,15 @@ class BandHistory(History):
     posterior_title: str
     least_probability: float | None = None
     """Where the posterior's scale starts, if it is logarithmic."""
+    posterior_name = "Posterior"
     time_title = "Radio time"
+    detail_title = "Probability"
     waterfall_rows = 64
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gaps_s: list[Span] = []
+        """When the band was not observed."""
 
     @abstractmethod
     def state(self, step: int) -> BandState: ...
@@ -52,6 +59,10 @@ class BandHistory(History):
         blocks = Columns.fitting(grid, max(viewport.columns // 3, 1), viewport.window_hz)
         image = blocks.waterfall(state.strips, times_s, self.waterfall_rows)
 
+        row_s = (times_s[1] - times_s[0]) / self.waterfall_rows
+        shown_s = [(max(gap[0], times_s[0]), min(gap[1], times_s[1])) for gap in self.gaps_s]
+        gaps_s = [(from_s, to_s) for from_s, to_s in shown_s if to_s - from_s > row_s / 2]
+
         def line(values: Floats) -> Record:
             frequencies_hz, heights = columns.outline(values)
             return {"x": frequencies_hz / unit_hz, "y": heights}
@@ -62,7 +73,12 @@ class BandHistory(History):
             "figures": self.figures(step, state),
             "unit_hz": unit_hz,
             "units": {"x": unit, "level": self.level_unit, "time": time_unit, "spent": spent_unit},
-            "titles": {"posterior": self.posterior_title, "time": self.time_title},
+            "titles": {
+                "posterior": self.posterior_name,
+                "posterior_of": self.posterior_title,
+                "time": self.time_title,
+                "detail": self.detail_title,
+            },
             "digits": max(math.ceil(math.log10(unit_hz / grid.step_hz)) + 2, 0),
             "band_hz": [grid.low_hz, grid.high_hz],
             "cell_hz": grid.step_hz,
@@ -78,11 +94,13 @@ class BandHistory(History):
                 "y": np.linspace(*times_s, self.waterfall_rows + 1) / unit_s,
                 "z": image,
                 "range_db": band.colour_range_db(image),
+                "gaps": [(from_s / unit_s, to_s / unit_s) for from_s, to_s in gaps_s],
             },
             "looking_hz": _merged(list(state.looking_hz), columns.size * grid.step_hz),
             "ignored_hz": self.ignored_hz,
             "marks": [asdict(mark) | {"cells": _cells(mark)} for mark in state.marks[:_MOST_MARKS]],
-            "mark_count": len(state.marks),
+            "mark_count": sum(mark.free == self.vacant for mark in state.marks),
+            "unlisted": max(len(state.marks) - _MOST_MARKS, 0),
         }
 
     def times_s(self, state: BandState) -> Span:
@@ -114,9 +132,5 @@ def _cells(mark: Mark) -> list[str]:
         format_hz(mark.peak_hz),
         format_hz(mark.high_hz - mark.low_hz),
         "free" if mark.free else "" if mark.snr_db is None else f"{mark.snr_db:.1f} dB",
-        "" if mark.probability is None else format_probability(mark.probability),
+        mark.detail,
     ]
-
-
-def format_probability(probability: float) -> str:
-    return "> 0.9999" if probability > 0.9999 else f"{probability:.4g}"

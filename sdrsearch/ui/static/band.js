@@ -25,7 +25,8 @@ export function bandChart(frame, windowHz) {
   const [low, high] = windowHz ?? frame.band_hz;
   const wide = frame.marks.filter((mark) => mark.high_hz - mark.low_hz > (high - low) / 1000);
   const keys = [key("signal", "━", "measured"), key("floor", "━", "floor")];
-  keys.push(frame.vacant ? key("free", "▼", "free") : key("found", "▼", "emitter"));
+  if (!frame.vacant) keys.push(key("found", "▼", "emitter"));
+  if (frame.marks.some((mark) => mark.free)) keys.push(key("free", "▼", "free"));
   if (frame.looking_hz.length) keys.push(key("looking", "▇", "listening now"));
 
   const traces = [
@@ -40,7 +41,7 @@ export function bandChart(frame, windowHz) {
         x: 1.005, xpad: 0, ypad: 0, thickness: 8, outlinewidth: 0, ticksuffix: " dB",
       },
     },
-    line(frame.posterior, "y3", "belief", "probability %{y:.3~g}"),
+    line(frame.posterior, "y3", "belief", `${frame.titles.posterior.toLowerCase()} %{y:.3~g}`),
     line(frame.spent, "y4", "looking", `heard for %{y:.3~g} ${units.spent}`, {
       fill: "tozeroy", fillcolor: faded("looking", 0.25),
     }),
@@ -64,22 +65,27 @@ export function bandChart(frame, windowHz) {
     }),
     yaxis: panel("level", units.level, { range: frame.level_range_db }),
     yaxis2: panel("waterfall", `${frame.titles.time} (${units.time})`, { showgrid: false }),
-    yaxis3: panel("posterior", "Probability", frame.least_probability
+    yaxis3: panel("posterior", "", frame.least_probability
       ? { type: "log", range: [Math.log10(frame.least_probability), 0.3], tickformat: "~g", dtick: 2 }
       : { range: [-0.05, 1.08], dtick: 0.5 }),
     yaxis4: panel("spent", units.spent, { rangemode: "tozero", nticks: 4 }),
     yaxis5: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     shapes: [
+      ...waterfall.gaps.map(([y0, y1]) => ({
+        type: "rect", xref: "paper", yref: "y2", x0: 0, x1: 1, y0, y1,
+        fillcolor: "#454c56", line: { width: 0 },
+        label: { text: "not observed", font: { size: 10, color: colour("text") } },
+      })),
       ...frame.ignored_hz.map((span) => shade(span, "faint", 0.15, PANELS.level)),
       ...wide.map((mark) => shade([mark.low_hz, mark.high_hz], markName(mark), 0.13, PANELS.level)),
       ...frame.looking_hz.flatMap((span) =>
-        Object.values(PANELS).map((domain) => shade(span, "looking", 0.2, domain))),
+        [PANELS.level, PANELS.posterior, PANELS.spent].map((domain) => shade(span, "looking", 0.2, domain))),
     ],
     annotations: [
       heading("<b>Spectrum</b>", 0, PANELS.level[1]),
       heading(keys.join("   "), 1, PANELS.level[1], "right"),
       heading("<b>Waterfall</b>  black where the radio was not listening", 0, PANELS.waterfall[1]),
-      heading(`<b>Posterior</b>  ${frame.titles.posterior}`, 0, PANELS.posterior[1]),
+      heading(`<b>${frame.titles.posterior}</b>  ${frame.titles.posterior_of}`, 0, PANELS.posterior[1]),
       heading("<b>Where the radio time went</b>", 0, PANELS.spent[1]),
     ],
   };

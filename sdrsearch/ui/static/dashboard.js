@@ -4,6 +4,7 @@ import { bandChart } from "./band.js";
 import { beamsChart } from "./beams.js";
 
 const POLL_MS = 120;
+const MOST_PLAYED = 300; // frames, however long the run
 const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, scrollZoom: true };
 const $ = (id) => document.getElementById(id);
 
@@ -14,6 +15,7 @@ let step = 1;
 let windowHz = null;
 let drawn = "";
 let dragging = false;
+let pointer = null;
 let wake = () => {};
 let woken = false;
 
@@ -31,7 +33,7 @@ const goTo = (to) => change({ mode: "paused", step: Math.min(Math.max(to, run.fi
 function toggle() {
   if (isMoving()) goTo(frame?.step ?? step);
   else if (run.status === "running") change({ mode: "latest" });
-  else change({ mode: "playing", step: step < run.last ? step : run.first });
+  else change({ mode: "playing", step: step < run.last ? Math.max(step, run.first) : run.first });
 }
 
 function element(tag, text = "", ...children) {
@@ -101,8 +103,8 @@ async function showFrame() {
   $("found").hidden = $("unzoom").hidden = !isBand;
   if (isBand) {
     $("found-title").textContent = frame.vacant ? "Free channels" : "Emitters";
-    const { length } = frame.marks;
-    $("found-count").textContent = length < frame.mark_count ? `${length} of ${frame.mark_count}` : length;
+    $("detail").textContent = frame.titles.detail;
+    $("found-count").textContent = frame.mark_count + (frame.unlisted ? `, ${frame.unlisted} not listed` : "");
     fill("marks", frame.marks, (mark) => {
       const cells = mark.cells.map((text) => element("td", text));
       cells[0].append(element("small", mark.remark));
@@ -115,9 +117,13 @@ async function showFrame() {
   const size = { width: chart.clientWidth, height: chart.clientHeight };
   await Plotly.react(chart, traces, { ...layout, ...size }, { ...CONFIG, doubleClick: isBand ? false : "autosize" });
   if (isFirst && isBand) {
-    chart.on("plotly_relayout", () => zoom(...chart.layout.xaxis.range.map((x) => x * frame.unit_hz)));
-    chart.on("plotly_doubleclick", () => change({ windowHz: null }));
+    chart.on("plotly_doubleclick", KEYS.Escape);
+    chart.on("plotly_relayout", (changes) => {
+      if (Object.keys(changes).length) zoom(...chart.layout.xaxis.range.map((x) => x * frame.unit_hz));
+    });
   }
+  // Drawing clears the read-out under a pointer that is at rest.
+  if (pointer) document.elementFromPoint(pointer.clientX, pointer.clientY)?.dispatchEvent(new MouseEvent("mousemove", pointer));
 }
 
 async function get(path) {
@@ -131,9 +137,9 @@ async function refresh() {
   if (!now) return;
   if (run && now.id !== run.id) return location.reload(); // another run has taken this port
   run = now;
-  if (mode === "playing" && frame?.step === step) step += 1;
+  if (mode === "playing" && frame?.step === step) step += Math.ceil(run.last / MOST_PLAYED);
   if (mode === "playing" && step >= run.last) mode = "latest";
-  step = mode === "latest" ? run.last : Math.max(step, run.first);
+  if (mode === "latest") step = run.last;
   showRun();
   if (run.last < run.first) return;
   const { clientWidth, clientHeight } = $("chart");
@@ -169,6 +175,9 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   KEYS[event.key]();
 });
+
+$("chart").onpointermove = ({ clientX, clientY }) => (pointer = { clientX, clientY });
+$("chart").onpointerleave = () => (pointer = null);
 
 // Redrawing would break off a zoom that is being dragged out or scrolled.
 let scrolling;

@@ -1,0 +1,77 @@
+"""A live watch, a few times a second. Its captures are too many to pass on, and are not stored."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from sdrsearch.spectrum.layout import Capture, Floats, Indices
+from sdrsearch.spectrum.watch.watcher import Watcher
+
+_SHORTEST_S = 0.2
+_CELLS_PER_S = 500_000
+"""A wider band is glimpsed less often, so that the work stays a few percent of one core."""
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """Arrays are by cell, but for the last two, which are by tuning."""
+
+    observed_s: float
+    snr: Floats
+    floor_db: Floats
+    posterior: Floats
+    peak_snr: Floats
+    """The most since the glimpse before, and NaN where nothing was heard."""
+    latest_center: int
+    centers: Indices
+    dwells_s: Floats
+
+
+class Glimpser:
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self._every_s = max(_SHORTEST_S, watcher.layout.bins / _CELLS_PER_S)
+        self._center = 0
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._peak_snr = np.full(self._watcher.layout.slots, np.nan, np.float32)
+        self._dwells_s: defaultdict[int, float] = defaultdict(float)
+        self._due_s = time.monotonic() + self._every_s
+
+    def hear(self, capture: Capture) -> None:
+        slots = self._watcher.layout.around(capture.center, self._watcher.layout.reach)
+        np.fmax(self._peak_snr[slots], self._watcher.snr[slots], out=self._peak_snr[slots])
+        self._dwells_s[capture.center] += capture.dwell_s
+        self._center = capture.center
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due_s
+
+    def take(self) -> Callable[[], Glimpse] | None:
+        """What makes the glimpse, for another thread to call. None if nothing is new."""
+        heard = (self._watcher.now_s, self._peak_snr, self._center, self._dwells_s)
+        is_new = bool(self._dwells_s)
+        self._start_afresh()
+        return partial(self._made, *heard) if is_new else None
+
+    def _made(
+        self, observed_s: float, peak_snr: Floats, center: int, dwells_s: dict[int, float]
+    ) -> Glimpse:
+        watcher = self._watcher
+        posterior = np.convolve(watcher.posterior(), [0.5, 1, 0.5])[1:-1:2]
+        return Glimpse(
+            observed_s,
+            watcher.snr[::2].copy(),
+            watcher.floor_db[::2].copy(),
+            posterior.astype(np.float32),
+            peak_snr[::2],
+            center,
+            np.array(list(dwells_s)),
+            np.array(list(dwells_s.values())),
+        )

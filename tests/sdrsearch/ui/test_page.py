@@ -1,0 +1,135 @@
+"""The dashboard in headless Chromium."""
+
+import io
+import re
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+from playwright.sync_api import expect
+
+import sdrsearch
+
+expect.set_options(timeout=60_000)
+
+
+def shown_range(page):
+    return page.evaluate("document.getElementById('chart').layout.xaxis.range")
+
+
+def spectrum_box(page):
+    return page.locator('.nsewdrag[data-subplot="xy"]').bounding_box()
+
+
+def test_stepping_zooming_and_reading_out(page, serve, found):
+    last = found.result["queries"]
+    page.goto(serve(found))
+    position, rows = page.locator("#position"), page.locator("#marks tr")
+    expect(position).to_have_text(f"query {last} of {last}")
+    expect(page.locator("#status")).to_have_text("found")
+    expect(rows).to_have_count(2)
+    expect(rows.first).to_contain_text("433.9125 MHz")
+
+    page.keyboard.press("Home")
+    expect(position).to_have_text(f"query 1 of {last}")
+    expect(rows).to_have_count(0)
+    page.click("#forward")
+    expect(position).to_have_text(f"query 2 of {last}")
+    page.locator("#slider").fill(str(last - 2))
+    page.click("#play")
+    expect(position).to_have_text(f"query {last} of {last}")
+
+    box = spectrum_box(page)
+    middle = box["y"] + box["height"] / 2
+    page.mouse.move(box["x"] + 0.5 * box["width"], middle)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.75 * box["width"], middle, steps=3)
+    page.mouse.up()
+    expect(page.locator("#unzoom")).to_be_enabled()
+    assert shown_range(page) == pytest.approx([440, 445], abs=0.1)
+    page.mouse.dblclick(box["x"] + 30, middle)
+    expect(page.locator("#unzoom")).to_be_disabled()
+
+    rows.first.click()
+    expect(page.locator(".xtick", has_text="433.8")).to_be_visible()
+    height = page.evaluate("""() => {
+        const [{ y }] = document.getElementById('chart')._fullData;
+        return document.getElementById('chart')._fullLayout.yaxis.l2p(Math.max(...y));
+    }""")
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + height + 2, steps=2)
+    expect(page.locator(".hovertext")).to_have_text(re.compile(r"433\.9125 MHz.4\d\.\d dBFS"))
+
+
+def test_one_bin_in_100_000_is_on_the_screen(page, serve, tmp_path):
+    rng, at = np.random.default_rng(0), np.arange(3_400_000)
+    noise = rng.standard_normal(2 * len(at), np.float32).view("c8")
+    (noise + 0.1 * np.exp(2j * np.pi * 0.200005 * at)).astype("c8").tofile(tmp_path / "wide.cf32")
+    sdrsearch.find(tmp_path / "wide.cf32", sample_rate="1M", bin=10, out="run")
+    page.goto(serve(sdrsearch.load_run("run")))
+    expect(page.locator("#figures")).to_contain_text("100,000 × 10 Hz")
+    expect(page.locator("#position")).to_contain_text("stretch")
+
+    def pixels(subplot):
+        box = page.locator(f'.nsewdrag[data-subplot="{subplot}"]').bounding_box()
+        return imread(io.BytesIO(page.screenshot(clip=box)))[..., :3]
+
+    spectrum = pixels("xy")
+    upper = spectrum[len(spectrum) // 4 : len(spectrum) // 3]
+    blue = (upper[..., 2] - upper[..., 0] > 0.2).any(axis=0)
+    bright = (pixels("xy2")[..., 0] > 0.6).any(axis=0)
+    for lit in (blue, bright):
+        assert lit.any()
+        assert np.flatnonzero(lit) / len(lit) == pytest.approx(0.7, abs=0.01)
+
+
+def test_users_text_stays_text(page, serve, found, altered):
+    markup = "<i>roof & mast</i>"
+    run = altered(
+        found,
+        lambda text: text.replace('"notes":[]', f'"notes":["{markup}"]').replace(
+            "simulated radio", markup
+        ),
+    )
+    page.goto(serve(run))
+    expect(page.locator("#source")).to_contain_text(markup)
+    expect(page.locator("#notes")).to_have_text(markup)
+    expect(page.locator("i")).to_have_count(0)
+
+
+def test_beams_are_drawn_on_polar_axes(page, serve, aligned):
+    page.goto(serve(aligned))
+    expect(page.locator("#events")).to_contain_text(f"{aligned.result['angle_deg']:+.1f}°")
+    expect(page.locator(".polarlayer .scatterlayer .trace").last).to_be_visible()
+    peak_deg = page.evaluate("""() => {
+        const { r, theta } = document.getElementById('chart')._fullData.at(-1);
+        return theta[r.indexOf(Math.max(...r))];
+    }""")
+    assert peak_deg == pytest.approx(aligned.result["angle_deg"], abs=1.5)
+
+
+def test_a_gap_is_not_drawn_as_an_empty_band(page, serve, watched, altered):
+    gap = '{"event":"gap","time_s":3.6,"at":null,"from_s":3.0,"reason":"<i>cable</i>"}\n'
+    ending = '{"event":"finished"'
+    page.goto(serve(altered(watched, lambda text: text.replace(ending, gap + ending))))
+    expect(page.locator("#events tr").first).to_contain_text("600 ms unobserved: <i>cable</i>")
+    expect(page.locator("#chart").get_by_text("not observed")).to_be_visible()
+
+
+def test_pausing_a_live_watch_holds_the_picture_while_the_radio_goes_on(page, launch, tmp_path):
+    (tmp_path / "slow.toml").write_text('real_time = true\nband_hz = ["430M", "432M"]\n')
+    job = ["watch", "--radio", "sim:slow.toml", "--sample-rate", "500k", "--dwell", "20ms"]
+    process, url = launch(*job, "--no-save", "--ui")
+    page.goto(url)
+    position = page.locator("#position")
+    expect(position).to_contain_text("row")
+    expect(page.locator("#status")).to_have_text("running")
+    page.click("#play")
+    expect(page.locator("#play")).to_have_text("Resume")
+    held = int(page.locator("#slider").input_value())
+    page.wait_for_function("held => +document.getElementById('slider').max > held + 3", arg=held)
+    expect(position).to_contain_text(f"row {held} of")
+    page.click("#play")
+    expect(position).not_to_contain_text(f"row {held} of")
+    page.close()
+    process.terminate()
+    assert process.wait() == 130
