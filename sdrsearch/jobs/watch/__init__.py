@@ -1,0 +1,80 @@
+"""Keep watching a band, and report what appears and goes."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sdrsearch.engine.loop import Listener
+from sdrsearch.errors import InputError, RadioError
+from sdrsearch.files import validate
+from sdrsearch.jobs.radios import is_live, opened
+from sdrsearch.jobs.watch.hook import Hook, check_command
+from sdrsearch.jobs.watch.link import Link
+from sdrsearch.jobs.watch.options import WatchOptions
+from sdrsearch.jobs.watch.result import WatchResult, replay, reports
+from sdrsearch.jobs.watch.vigil import Vigil
+from sdrsearch.runs.recorder import check_free, choose_seed, recording
+from sdrsearch_hardware.radio import Radio
+
+__all__ = ["WatchResult", "replay", "reports", "watch"]
+
+
+def watch(
+    radio: str | Path | Radio = "sim",
+    *,
+    seed: int | None = None,
+    out: str | Path | None = None,
+    save: bool = True,
+    listeners: Iterable[Listener] = (),
+    **options: Any,
+) -> WatchResult:
+    """Run `sdrsearch watch`. Its flags are the keywords, with `_` for `-`.
+
+    `radio` may also be an open Radio, which is left open. Each of `listeners` is called with
+    every event as it happens. With no `duration`, only Ctrl-C or an exception ends the watch.
+    """
+    name = radio if isinstance(radio, str | os.PathLike) else radio.info.name
+    given = {key: value for key, value in options.items() if value is not None}
+    checked = validate(WatchOptions, given | {"seed": choose_seed(seed), "radio": name}, "watch")
+    check_free(out)
+    if checked.record and not save:
+        raise InputError("--record writes into the run's folder; leave out --no-save")
+    if checked.exec:
+        check_command(checked.exec)
+    if not isinstance(radio, str | os.PathLike):
+        link = Link(radio)
+    elif is_live(checked):
+        link = Link(partial(opened, checked.radio_options(), checked.seed))
+    else:
+        raise InputError(
+            f"--radio {radio} is a file's name, and `watch` needs a radio; "
+            "`sdrsearch find --all` searches a recording"
+        )
+    displays = list(listeners)
+    with closing(link), ExitStack() as stack:
+        vigil = Vigil(link, checked)
+        run = stack.enter_context(
+            recording("watch", checked.model_dump(), out=out, save=save, listeners=displays)
+        )
+        hook = Hook(checked.exec) if checked.exec else None
+        if hook:
+            stack.callback(hook.abandon)
+        try:
+            vigil.run(run, displays, hook)
+        except KeyboardInterrupt as interrupt:  # the usual way to end a watch
+            interrupt.add_note(vigil.tally.close(wall_time_s=0, run=None).describe() + "\n")
+            raise
+        except RadioError:
+            if hook:
+                hook.finish()
+            raise
+        if hook:
+            link.close()
+            hook.finish()
+            vigil.pass_on_problems()
+        result = vigil.tally.close(wall_time_s=run.wall_time_s, run=run.folder and str(run.folder))
+        run.finish(result)
+    return result

@@ -1,0 +1,52 @@
+"""The options of `watch`, checked."""
+
+import math
+import shlex
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from sdrsearch.jobs.find.options import BandOptions, Seconds, Width
+from sdrsearch.units import parse_seconds
+
+DAY_S = 86400.0
+_PERIODS = {"day": "d", "hour": "h", "minute": "min", "second": "s", "sec": "s", "week": "7d"}
+
+
+def _per_day(value: Any) -> Any:
+    """A bare number is a count a day; "2/h" and "1/10min" name the period."""
+    if not isinstance(value, str) or "/" not in value:
+        return value
+    count, _, period = (part.strip().lower() for part in value.partition("/"))
+    period = _PERIODS.get(period, period)
+    try:
+        return float(count) * DAY_S / parse_seconds(period if period[0].isdigit() else f"1{period}")
+    except (ValueError, IndexError, ZeroDivisionError):
+        raise ValueError(f"cannot read {value!r}; write it like 1, 2/hour or 1/7d") from None
+
+
+def _words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+class WatchOptions(BandOptions):
+    false_alarms: Annotated[float, BeforeValidator(_per_day), Field(ge=1e-6, le=DAY_S)] = 1.0
+    """How many a day, over the whole band."""
+    duration: (
+        Annotated[
+            float, BeforeValidator(lambda value: parse_seconds(value)), Field(gt=0, lt=math.inf)
+        ]
+        | None
+    ) = None
+    revisit: Seconds | None = None
+    dwell: Annotated[Seconds, Field(le=60)] | None = None
+    hold: Seconds = 0.5
+    vacant: bool = False
+    width: Width | None = None
+    record: Seconds | None = None
+    exec: Annotated[list[str], BeforeValidator(_words), Field(min_length=1)] | None = None
+    max_spectra_mb: float = Field(100.0, ge=0, le=1e6)
+    max_recordings_mb: float = Field(2000.0, gt=0, le=1e9)
+    draw: bool = False
+    """Let a simulated radio draw its spectra without making IQ."""
+    seed: int

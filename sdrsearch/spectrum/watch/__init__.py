@@ -1,0 +1,1 @@
+"""Watching a band whose bins change state. Times are observed time: gaps are left out."""

@@ -1,0 +1,146 @@
+"""Each capture's evidence, against a passband learnt from a bounded ring of recent captures."""
+
+import math
+from collections import Counter, deque
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdrsearch.spectrum.contrast import Term, contrast
+from sdrsearch.spectrum.layout import Capture, Floats, Layout, Mask
+from sdrsearch.spectrum.passband import Passband
+from sdrsearch.spectrum.watch.plateaus import Plateaus
+
+_FIRST_FIT = 12
+_RING = 192
+_RING_ENERGIES = 2**21
+
+
+@dataclass(frozen=True)
+class Evidence:
+    capture: Capture
+    first: int
+    """The slot at offset 0, which may lie outside the band."""
+    slots: slice
+    """The band's slots that were heard."""
+    terms: NDArray[np.float32]
+    """Terms × offsets."""
+    snr: Floats
+    """By offset."""
+    floor_db: float
+    """The noise in a slot, in dBFS less the gain."""
+
+    @property
+    def offsets(self) -> slice:
+        return slice(self.slots.start - self.first, self.slots.stop - self.first)
+
+    def hears(self, slot: int) -> bool:
+        offset = slot - self.first
+        return 0 <= offset < len(self.snr) and bool(self.terms[Term.LOOKS, offset] > 0)
+
+    def above(self, squelch: float) -> tuple[Floats, Floats]:
+        """Excess and looks by offset, with signals of an SNR under `squelch` taken for noise."""
+        excess, looks = self.terms[Term.EXCESS], self.terms[Term.LOOKS]
+        if squelch:
+            excess = np.minimum(excess, (self.terms[Term.SNR_SUM] - squelch * looks).clip(0))
+        return excess, looks
+
+
+@dataclass
+class _Ring:
+    """The recent captures at one gain."""
+
+    captures: deque[Capture]
+    passband: Passband | None = None
+    unfitted: int = 0
+    visits: Counter[int] = field(default_factory=Counter)
+
+
+class Scales:
+    """Weighs captures. Each gives its own floor, so drift and steps of the floor show nothing."""
+
+    def __init__(self, layout: Layout, min_snr: float, busy: NDArray[np.int16]) -> None:
+        """`busy` is by slot, and above 0 where an emitter must be kept out of the passband."""
+        self._layout, self._min_snr, self._busy = layout, min_snr, busy
+        self._size = min(max(_RING_ENERGIES // layout.width, 2 * _FIRST_FIT), _RING)
+        self._rings: dict[float, _Ring] = {}
+        self._count = 0
+        self._distrusted_until = np.zeros(layout.width, int)
+        self.plateaus = Plateaus(layout)
+        self.worth: Floats = np.ones(layout.width)
+        """The share of a capture's worth that each offset delivered last."""
+
+    @property
+    def ready(self) -> bool:
+        return any(ring.passband for ring in self._rings.values())
+
+    def forget(self) -> None:
+        """The receiver may have changed."""
+        self._rings.clear()
+        self.plateaus = Plateaus(self._layout)
+
+    def distrust(self, offsets: slice) -> None:
+        """Leave out a new spur until the passband has had time to learn it."""
+        if (self._distrusted_until > self._count).mean() < 0.25:
+            self._distrusted_until[offsets] = self._count + 3 * self._size
+
+    def weigh(self, capture: Capture) -> list[Evidence]:
+        """The first captures at a gain are held back until there are enough for a passband."""
+        if capture.gain_db not in self._rings:
+            self._rings[capture.gain_db] = _Ring(deque(maxlen=self._size))
+        ring = self._rings[capture.gain_db]
+        ring.captures.append(capture)
+        ring.unfitted += 1
+        self._count += 1
+        if len(ring.captures) < _FIRST_FIT:
+            return []
+        waiting = [capture] if ring.passband else list(ring.captures)
+        if 2 * ring.unfitted >= len(ring.captures) + (ring.passband is None):
+            self._fit(ring)
+        return [self._evidence(each, ring) for each in waiting]
+
+    def _fit(self, ring: _Ring) -> None:
+        layout = self._layout
+        centers = np.array([capture.center for capture in ring.captures])
+        slots = centers[:, None] + np.arange(-layout.reach, layout.reach + 1)
+        busy: Mask = (self._busy.take(slots, mode="clip") > 0) & (slots % layout.slots == slots)
+        ring.passband = Passband(
+            np.array([capture.energies for capture in ring.captures], float),
+            np.array([capture.looks for capture in ring.captures]),
+            centers,
+            busy & (busy.mean(axis=0) < 0.9),
+            tolerance=min(self._min_snr, 1) / 4,
+        )
+        ring.unfitted, ring.visits = 0, Counter(centers.tolist())
+
+    def _evidence(self, capture: Capture, ring: _Ring) -> Evidence:
+        passband, layout = ring.passband, self._layout
+        assert passband
+        energies, looks = capture.energies[None].astype(float), np.array([capture.looks])
+        energies = passband.untilted(energies, looks)
+        floor = float(passband.floors(energies, looks)[0])
+        reference, reference_looks = passband.reference(np.array([capture.center]))
+        ratio = energies / (floor * reference)
+        floor *= float(passband.shape[layout.reach // 2]) / 10 ** (capture.gain_db / 10)
+        lift = self.plateaus.lift(capture, floor, ratio[0], capture.looks / passband.dispersion)
+        ratio *= lift
+        terms = contrast(
+            passband,
+            ratio,
+            reference_looks * (self._distrusted_until <= self._count),
+            looks,
+            looks * max(ring.visits[capture.center], 1),
+            np.array([capture.dwell_s]),
+            np.array([capture.clipped]),
+            self._min_snr,
+        )[0]
+        self.worth = (terms[Term.LOOKS] > 0) / (1 + 2 * passband.spurs / min(self._min_snr, 1))
+        return Evidence(
+            capture,
+            capture.center - layout.reach,
+            layout.around(capture.center, layout.reach),
+            terms,
+            terms[Term.SNR_SUM] / np.maximum(terms[Term.LOOKS], 1e-20),
+            10 * math.log10(floor / lift),
+        )

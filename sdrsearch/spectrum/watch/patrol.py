@@ -1,0 +1,108 @@
+"""Where to listen for new emitters: most odds per second, and no slot left for too long."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from sdrsearch.spectrum.layout import Floats, Layout, Query, span
+from sdrsearch.spectrum.likelihood import nats_per_look
+from sdrsearch.spectrum.watch.evidence import Scales
+from sdrsearch.spectrum.watch.onsets import Onsets
+
+LEAST_REVISIT_PASSES = 4
+_REVISIT_PASSES = 8
+_WARNING_PASSES = 3
+"""Overdue tiles get every other capture, and DC may cost one a second try."""
+_CENTERS_TRIED = 4
+
+
+def patrol_dwell_s(layout: Layout, min_snr: float, retune_s: float) -> float:
+    """Short dwells come round sooner to a strong emitter; long ones lose less to retuning."""
+    nat_s = 1 / (nats_per_look(min(min_snr, 1)) * layout.looks_per_s)
+    dwell_s = 0.8 * nat_s + 1.7 * math.sqrt(nat_s * retune_s)
+    return max(dwell_s, retune_s / 2, 32 / layout.looks_per_s, layout.shortest_dwell_s, 1e-3)
+
+
+class Patrol:
+    def __init__(
+        self,
+        layout: Layout,
+        onsets: Onsets,
+        scales: Scales,
+        dwell_s: float,
+        revisit_s: float | None,
+        move_costs_s: Callable[[], Floats],
+        rng: np.random.Generator,
+    ) -> None:
+        self._layout, self._onsets, self._scales, self._rng = layout, onsets, scales, rng
+        self._revisit_s, self._move_costs_s = revisit_s, move_costs_s
+        self.dwell_s = dwell_s
+        self._tiles = np.flatnonzero(np.isfinite(onsets.tile_heard_s))
+        self._visit_s = dwell_s + float(move_costs_s().min())
+        self._scattered = np.zeros(layout.tiles, bool)
+
+    @property
+    def pass_s(self) -> float:
+        """The time that one visit to each tile takes, as measured."""
+        return len(self._tiles) * self._visit_s
+
+    @property
+    def revisit_s(self) -> float:
+        return self._revisit_s or _REVISIT_PASSES * max(self.pass_s, 2 * self._visit_s)
+
+    def note(self, center: int, took_s: float, backed_off: bool) -> None:
+        self._visit_s += 0.01 * (took_s - self._visit_s)
+        # Few tunings share a lowered gain, so only wide changes of centre show its passband.
+        tile = min(max(center // self._layout.tile_slots, 0), self._layout.tiles - 1)
+        self._scattered[tile] = backed_off
+
+    def overdue(self, now_s: float) -> Query | None:
+        limit_s = max(self.revisit_s - _WARNING_PASSES * self.pass_s - self._visit_s, self.pass_s)
+        tile = int(np.argmin(self._onsets.tile_heard_s))
+        heard_s = float(self._onsets.tile_heard_s[tile])
+        if now_s - heard_s < limit_s or not self._scales.ready:
+            return None
+        unheard = self._onsets.take_unheard(
+            tile, now_s - limit_s + 1e-9, min(heard_s + self.pass_s / 4, now_s)
+        )
+        return self._hear(tile, unheard + 1e-3)
+
+    def routine(self, now_s: float) -> Query:
+        if not self._scales.ready:
+            tile = self._layout.tile(int(self._rng.choice(self._tiles)))
+            return self.at(int(self._rng.integers(tile.start, tile.stop)) + self._aside())
+        costs_s = self._move_costs_s() + self.dwell_s
+        index = int(np.argmax(self._onsets.tile_odds(now_s) / costs_s))
+        return self._hear(index, self._onsets.odds(self._layout.tile(index), now_s))
+
+    def _hear(self, tile: int, need: Floats) -> Query:
+        """The best of a few random centres, so that DC and spurs hide no slot for long."""
+        slots, reach = self._layout.tile(tile), self._layout.reach
+        neediest = int(np.argmax(need))
+        if self._scattered[tile] or need[neediest] > 0.8 * need.sum():
+            return self.beside(slots.start + neediest)
+        centers = self._rng.integers(
+            (slots.stop - reach) // 2, (slots.start + reach) // 2 + 1, _CENTERS_TRIED
+        )
+        firsts = (slots.start + reach - 2 * centers).tolist()
+        scores = [self._scales.worth[first : first + len(need)] @ need for first in firsts]
+        return self.at(2 * int(centers[np.argmax(scores)]))
+
+    def _aside(self) -> int:
+        share = self._rng.uniform(-0.6, 0.6)
+        return int((share + math.copysign(0.15, share)) * self._layout.reach)
+
+    def beside(self, slot: int, away_from: int | None = None) -> Query:
+        """A tuning that hears this slot well."""
+        layout = self._layout
+
+        def merit(center: int) -> float:
+            near = away_from is not None and abs(center - away_from) < layout.apart
+            return -1.0 if near else float(self._scales.worth[slot - center + layout.reach])
+
+        return self.at(max(((slot + self._aside()) // 2 * 2 for _ in range(4)), key=merit))
+
+    def at(self, center: int) -> Query:
+        slots = self._layout.around(center, self._layout.reach)
+        return Query(span(slots), self.dwell_s, center=center - center % 2)

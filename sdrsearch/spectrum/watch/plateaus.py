@@ -1,0 +1,80 @@
+"""Signals that fill whole tunings: the true floor is carried in from tunings that hear an edge."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdrsearch.spectrum.layout import Capture, Floats, Layout
+
+_STEP = math.sqrt(2)
+"""Floors that differ by more than this may differ by a signal. Half way to 3 dB."""
+_SIDES = (-1, 1)
+
+
+@dataclass(frozen=True)
+class _Visit:
+    number: int
+    center: int
+    floor: float
+    ratio: Floats
+    looks: float
+    lifts: dict[int, float]
+    """Its own floor over the true one, as known from each side. Two cannot prop each other up."""
+
+    @property
+    def true_floor(self) -> float:
+        return self.floor / max(self.lifts.values())
+
+
+class Plateaus:
+    """Keeps the last capture near the middle of each tile (even cells) and each seam (odd)."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._visits: dict[int, _Visit] = {}
+        self._count = 0
+        self._oldest = 12 * layout.tiles + 50
+        self.seams: dict[int, int] = {}
+        """By cell, the tunings between two whose floors differ, which would show why."""
+
+    def lift(self, capture: Capture, floor: float, ratio: Floats, looks: float) -> float:
+        """A capture's own floor over the true one: 1, unless a signal fills it."""
+        self._count += 1
+        cell = round(2 * capture.center / self._layout.tile_slots - 1)
+        visit = _Visit(self._count, capture.center, floor, ratio, looks, dict.fromkeys(_SIDES, 1.0))
+        for near in range(cell - 2, cell + 3):
+            other = self._visits.get(near)
+            if other and other.center != visit.center and self._is_recent(other):
+                side = 1 if other.center > visit.center else -1
+                visit.lifts[side] = max(visit.lifts[side], self._lift_by(other, visit, side))
+        self._visits[cell] = visit
+        self.seams.pop(cell, None)
+        if cell % 2 == 0:
+            for side in _SIDES:
+                self._note_seam(visit, cell, side)
+        return max(visit.lifts.values())
+
+    def _is_recent(self, visit: _Visit) -> bool:
+        return self._count - visit.number <= self._oldest
+
+    def _lift_by(self, low: _Visit, high: _Visit, side: int) -> float:
+        """A higher floor alone proves nothing: the lower tuning must hear the overlap raised."""
+        step = high.floor * low.lifts[side] / low.floor
+        shift, width = high.center - low.center, self._layout.width
+        shared_bins = (width - abs(shift)) / 2
+        if step < _STEP or shared_bins < width / 16:
+            return 1.0
+        in_low = low.ratio[max(shift, 0) : width + min(shift, 0)] * low.lifts[side]
+        in_high = high.ratio[max(-shift, 0) : width + min(-shift, 0)]
+        raised = float(np.median(in_low / in_high))
+        error = 1.25 * math.sqrt((1 / low.looks + 1 / high.looks) / shared_bins)
+        agreed = raised > max(_STEP, math.exp(4 * error)) and 0.5 < raised / step < 2
+        return step if agreed else 1.0
+
+    def _note_seam(self, visit: _Visit, cell: int, side: int) -> None:
+        beside, seam = self._visits.get(cell + 2 * side), self._visits.get(cell + side)
+        if beside and not (seam and seam.number > beside.number):
+            step = max(visit.floor / beside.true_floor, beside.floor / visit.true_floor)
+            if step > _STEP:
+                self.seams[cell + side] = (cell + side + 1) * self._layout.tile_slots // 2

@@ -1,0 +1,178 @@
+"""Ask and tell for as long as a band is watched, in memory that does not grow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sdrsearch.spectrum.contrast import Term
+from sdrsearch.spectrum.crosscheck import Verdict
+from sdrsearch.spectrum.layout import Capture, Floats, Layout, Mask, Query, runs_of
+from sdrsearch.spectrum.watch.evidence import Evidence, Scales
+from sdrsearch.spectrum.watch.onsets import Onsets
+from sdrsearch.spectrum.watch.patrol import Patrol
+from sdrsearch.spectrum.watch.presence import Presence, Rules
+from sdrsearch.spectrum.watch.roster import Roster
+from sdrsearch.spectrum.watch.suspects import Suspect, Tracer
+
+if TYPE_CHECKING:
+    from sdrsearch.spectrum.watch.haven import Haven
+
+
+@dataclass(frozen=True)
+class Brief:
+    searched: Mask
+    """By slot: false where the user wants nothing reported."""
+    min_snr: float
+    alarms_per_s: float
+    dwell_s: float
+    hold_s: float
+    revisit_s: float | None = None
+    channel_bins: int | None = None
+    """The width of the free channel to keep, if one is wanted."""
+
+
+@dataclass
+class News:
+    """What one capture brought."""
+
+    evidence: list[Evidence]
+    appeared: list[tuple[Presence, bool]] = field(default_factory=list)
+    """Each with whether only one tuning heard it."""
+    gone: list[Presence] = field(default_factory=list)
+
+
+class Watcher:
+    def __init__(
+        self,
+        layout: Layout,
+        brief: Brief,
+        move_costs_s: Callable[[], Floats],
+        rng: np.random.Generator,
+    ) -> None:
+        self.layout, self._least_level = layout, min(brief.min_snr, 1.0)
+        squelch = max(brief.min_snr - 1, 0) / 4
+        self.roster = Roster(layout, Rules(brief.hold_s, self._least_level, squelch / 2))
+        self._scales = Scales(layout, brief.min_snr, self.roster.taken)
+        self._onsets = Onsets(layout, brief.searched, brief.min_snr, brief.alarms_per_s, squelch)
+        self.patrol = Patrol(
+            layout, self._onsets, self._scales, brief.dwell_s, brief.revisit_s, move_costs_s, rng
+        )
+        self._tracer = Tracer(layout, brief.searched, brief.min_snr)
+        self.haven: Haven | None = None
+        if brief.channel_bins:
+            from sdrsearch.spectrum.watch import haven  # scipy.ndimage is slow to load
+
+            self.haven = haven.Haven(brief.searched, brief.channel_bins, self.roster)
+        self.now_s = 0.0
+        self.snr, self.floor_db = np.full((2, layout.slots), np.nan, np.float32)
+        """By slot, as last heard. The floor is in dBFS at the highest gain used."""
+        self._full_gain_db = -np.inf
+        self._suspects: list[Suspect] = []
+        self._suspected = np.zeros(layout.slots, np.int16)
+        self._edge_query: Query | None = None
+        self._routine = self._looking_for_edge = False
+
+    @property
+    def longest_unheard_s(self) -> float:
+        return self._onsets.longest_unheard_s(self.now_s)
+
+    def posterior(self) -> Floats:
+        """By slot: where the next new emitter is."""
+        odds = self._onsets.odds(slice(0, self.layout.slots), self.now_s + 1e-9)
+        return np.asarray(odds / odds.sum())
+
+    def start_afresh(self) -> None:
+        """After a lost link, the receiver is learnt again and no channel is known to be free."""
+        self._scales.forget()
+        for suspect in self._suspects[:]:
+            self._dismiss(suspect)
+        self._edge_query = None
+        if self.haven:
+            self.haven.drop()
+
+    def ask(self) -> Query:
+        """Doubts come first, but they never take two turns running from an overdue tile."""
+        overdue = None if self._routine else self.patrol.overdue(self.now_s)
+        self._looking_for_edge = False
+        doubt = None if overdue or not self._scales.ready else self._doubt()
+        if not (overdue or doubt) and self._routine:
+            overdue = self.patrol.overdue(self.now_s)
+        self._routine = doubt is None
+        return doubt or overdue or self.patrol.routine(self.now_s)
+
+    def _doubt(self) -> Query | None:
+        patrol = self.patrol
+        if self._edge_query:
+            self._looking_for_edge = True
+            return self._edge_query
+        if self._suspects:
+            return self._suspects[0].query(patrol)
+        if not self._routine:  # the rest may wait, and leave half the time to new emitters
+            return None
+        if seams := self._scales.plateaus.seams:
+            return patrol.at(seams.pop(next(iter(seams))))
+        silent = min(self.roster.silent, key=lambda emitter: emitter.due_s, default=None)
+        if silent and silent.due_s <= self.now_s:
+            return patrol.beside(int(silent.core[0]))
+        slot = self.haven and self.haven.wanted(self.now_s, patrol.pass_s, self.layout.width)
+        return None if slot is None else patrol.beside(slot)
+
+    def tell(self, capture: Capture, now_s: float) -> News:
+        self._full_gain_db = max(self._full_gain_db, capture.gain_db)
+        self.patrol.note(capture.center, now_s - self.now_s, capture.gain_db < self._full_gain_db)
+        self.now_s = now_s
+        news = News(self._scales.weigh(capture))
+        for evidence in news.evidence:
+            self._weigh(evidence, news)
+        if self._looking_for_edge and news.evidence:
+            self._suspects[0].heard.append(news.evidence[-1])
+            self._edge_query = None
+        self._conclude(news)
+        if self.haven:
+            self.haven.review(now_s, self.patrol.pass_s, not self._edge_query)
+        return news
+
+    def _weigh(self, evidence: Evidence, news: News) -> None:
+        slots, offsets = evidence.slots, evidence.offsets
+        heard = evidence.terms[Term.LISTENED_S, offsets] > 0
+        np.copyto(self.snr[slots], evidence.snr[offsets], where=heard)
+        self.floor_db[slots] = evidence.floor_db + self._full_gain_db
+        for suspect in self._suspects:
+            suspect.hear(evidence)
+        held = (self.roster.taken[slots] | self._suspected[slots]) > 0
+        alarms = self._onsets.update(evidence, held, self.now_s)
+        if alarms.any():
+            runs = (slots.start + runs_of(alarms)).tolist()
+            new = [Suspect(evidence, slice(*run), self.layout, self._least_level) for run in runs]
+            for suspect in sorted(new, key=lambda suspect: -suspect.snr):
+                self._suspected[suspect.slots] += 1
+                self._suspects.append(suspect)
+        news.gone += self.roster.hear(evidence, self.now_s, self._routine)
+        if self.haven:
+            self.haven.hear(evidence)
+
+    def _dismiss(self, suspect: Suspect) -> None:
+        self._suspects.remove(suspect)
+        self._suspected[suspect.slots] -= 1
+
+    def _conclude(self, news: News) -> None:
+        while self._suspects and not self._edge_query:
+            suspect = self._suspects[0]
+            if self.roster.taken[suspect.slot]:
+                pass
+            elif suspect.verdict is None:
+                return
+            elif suspect.verdict is Verdict.RECEIVER:
+                first = suspect.center - self.layout.reach
+                start, stop = suspect.slots.start - first, suspect.slots.stop - first
+                self._scales.distrust(slice(max(start, 0), stop))
+            else:
+                outline = self._tracer.outline(suspect, self.patrol)
+                if isinstance(outline, Query):
+                    self._edge_query = outline
+                    return
+                if emitter := self.roster.admit(outline, self.now_s, 2 * self.patrol.pass_s):
+                    news.appeared.append((emitter, suspect.verdict is Verdict.BURST))
+            self._dismiss(suspect)
