@@ -236,7 +236,7 @@ class StoredEnd(End):
         worth[members] = 1
         sweep = [int((self._lobes @ worth).argmax())]
         if not self._lobes[sweep[0], members].any():
-            return self._best[members[:1]]
+            return self.pointing(members[:1])
         while True:
             worth[(self._lobes[sweep[-1]] > 0) & (worth > 0)] = 0
             adds = self._lobes @ worth

@@ -46,7 +46,7 @@ class Evidence:
         self._cleared_after = math.inf  # the pilots after which no rival first seemed likely
         # Below this, the likeliest hypothesis and its neighbours cannot hold most of the mass.
         within = np.count_nonzero(space.lobe(space.size // 2) >= 10 ** (-loss_db / 10))
-        self._least_settled_mass = 0.5 / max(within, 1)
+        self._least_settled_mass = 0.5 / max(int(within), 1)
         self._history: list[tuple[Probes, complex]] = []
         self._exposure = np.zeros(space.size, np.float32)
         self.status = "undecided"

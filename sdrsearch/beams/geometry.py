@@ -92,7 +92,7 @@ class PlanarArray:
                 phase = np.round(phase / step) * step
             weights = amplitude * np.exp(1j * phase)
         if weights.ndim == 1:  # the same, in a third of the time
-            return weights * float(np.vdot(weights, weights).real) ** -0.5
+            return np.asarray(weights * float(np.vdot(weights, weights).real) ** -0.5)
         unit: Complex = weights * np.vecdot(weights, weights).real[..., None] ** -0.5
         return unit
 

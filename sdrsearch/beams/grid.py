@@ -129,4 +129,4 @@ def _subdivided(angles_deg: Real, step: float) -> Real:
     places = np.arange(-(parts // 2), (len(angles_deg) - 1) * parts + parts // 2 + 1) / parts
     padded = np.pad(angles_deg, 1, "reflect", reflect_type="odd")
     fine = np.interp(places, np.arange(-1, len(angles_deg) + 1), padded)
-    return np.sin(np.radians(fine[np.abs(fine) <= 90]))
+    return np.asarray(np.sin(np.radians(fine[np.abs(fine) <= 90])))

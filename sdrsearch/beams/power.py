@@ -19,6 +19,7 @@ from sdrsearch.beams.belief import Belief, Key, Path, Readings, against, draw_ro
 
 _FLOOR_RIPPLE = 0.04  # between beams, as a share of the floor
 _GAIN_RIPPLE = 0.15  # between beams, as a share of the power taken from the path
+_FLICKER = 0.02  # of the gain, from pilot to pilot; without it, equal readings suggest a high SNR
 _OTHER_PATH_RIPPLE = 0.3
 _FLOOR_SLACK = 0.08  # in a known floor's amplitude; it also bridges the steps between levels
 _DYNAMIC_RANGE = 10 ** (-32 / 20)  # a floor further below the readings is lost in pattern errors
@@ -29,9 +30,12 @@ _BESIDE_PRIOR = np.array([3, 3, 3, 3, 2, 2, 1.5, 1, 0.5, 0.25])
 _AVERAGES = np.array([1, 5, 30, 1000])
 # How patterns may be wrong: (times the stated error variance, contrast). A pattern that was
 # measured among reflections, or guessed, may be blunter or sharper than the real one.
-_FLAWS = {True: [(1, 1), (5, 1)], False: [(1, 1), (0.5, 2), (0.5, 3), (8, 1.0)]}
+_FLAWS: dict[bool, list[tuple[float, float]]] = {
+    True: [(1, 1), (5, 1)],
+    False: [(1, 1), (0.5, 2), (0.5, 3), (8, 1)],
+}
 _GUESSED_FLOORS = (0.5, 1, 2, 4, 10)
-_BESIDE_FLAW = 3
+_BESIDE_FLAW = 3.0
 
 
 @dataclass(frozen=True)
@@ -76,10 +80,11 @@ class Levels:
         own, leak = self.snr * sharpened(gain, self.contrast), self.leak
         steady = own + (known + leak)
         share = self.noise_share * self.floor
-        passing = (2 * share) * steady + share * self.floor
+        power = steady + self.floor
+        passing = (2 * share) * steady + share * self.floor + (_FLICKER * power) ** 2
         lasting = own * (_GAIN_RIPPLE**2 * own + 2 * (leak + known))
         lasting += leak * (leak + 2 * known) + (_OTHER_PATH_RIPPLE * known) ** 2 + _FLOOR_RIPPLE**2
-        return steady + self.floor, passing, lasting
+        return power, passing, lasting
 
     def amplitudes(
         self, gain: Real, known: Real | float, repeats: Real | int
@@ -176,7 +181,7 @@ class PowerBelief(Belief):
             self._levels = replace(self._levels, prior=self._drifted(memory))
         self._fit = _Fit(self._levels, len(prior))
         # With no path, a coarse grid of averages would lose to any level that fits the scatter.
-        quiet = averages if readings.averages else np.geomspace(1, 3000, 20)
+        quiet = averages if readings.averages else np.geomspace(1, 30_000, 24)
         self._quiet = _Fit(
             Levels.product(np.zeros(1), np.ones(1), quiet, flaws[: len(floors)], leak), 1
         )

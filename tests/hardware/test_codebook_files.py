@@ -33,6 +33,11 @@ def write_folder(name):
     [
         ("a.csv", lambda f: write(f, ["angle_deg", *NAMES], ANGLES, POWER.T), None),
         ("b.csv", lambda f: write(f, ["Angle", *range(12)], ANGLES, DB.T, separator=";"), None),
+        (
+            "r.csv",
+            lambda f: write(f, [*NAMES[::-1], "az", "note"], POWER[::-1].T, ANGLES, ANGLES),
+            None,
+        ),
         ("c.csv", lambda f: write(f, ["Lab patterns"], ANGLES, POWER.T), None),
         ("d.csv", lambda f: write(f, ["beam", *ANGLES], np.arange(12), POWER), None),
         ("e.csv", lambda f: write(f, [], POWER), (-50, 50)),

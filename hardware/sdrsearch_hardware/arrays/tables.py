@@ -39,9 +39,16 @@ class Table:
         return next((i for i, name in enumerate(self.names or ()) if re.match(pattern, name)), None)
 
     def beam_columns(self) -> list[int]:
-        """Every column that the header does not name as something else."""
+        """The columns that the header does not name as something else, by number if numbered."""
         names = self.names or ["beam"] * self.width
-        return [i for i, name in enumerate(names) if not _NOT_A_BEAM.match(name)]
+        columns = [i for i, name in enumerate(names) if not _NOT_A_BEAM.match(name)]
+        found = {i: re.findall(r"-?\d+", names[i].replace("beam-", "")) for i in columns}
+        numbered = sorted((int(numbers[0]), i) for i, numbers in found.items() if numbers)
+        if len(numbered) < 2:
+            return columns
+        in_order = [i for _, i in numbered]
+        consecutive = (np.diff([number for number, _ in numbered]) == 1).all()
+        return in_order if consecutive else sorted(in_order)
 
     def numbers(self, columns: list[int]) -> NDArray[np.float64]:
         values = np.empty((len(self.rows), len(columns)))
@@ -110,7 +117,10 @@ def read_table(path: Path) -> Table:
             f"{path}, line {headers[-1].line} names {len(headers[-1].cells)} columns and line "
             f"{data[0].line} has {width}; name each column once"
         )
-    return Table([cell.lower() for cell in headers[-1].cells] if headers else None, data, path)
+    # A row of units may follow the names.
+    lines = [row.cells for row in headers[-2:] if len(row.cells) == width]
+    names = [" ".join(parts).lower().strip() for parts in zip(*lines, strict=True)]
+    return Table(names or None, data, path)
 
 
 def _is_label(cell: str) -> bool:

@@ -111,7 +111,7 @@ class _KitFile(_Transmit):
 
 
 def open_kit(path: Path, settings: ArraySettings, flags: dict[str, Any]) -> SwitchedArray:
-    """The radio `flags` and `settings` win over the file. Its paths are relative to it."""
+    """The radio `flags` and `settings` win over the file. Its code and patterns lie beside it."""
     file, folder = read_toml(path, _KitFile), path.parent
     if "radio" not in flags and not (file.radio and "radio" in file.radio.model_fields_set):
         raise InputError(

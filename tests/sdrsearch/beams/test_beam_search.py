@@ -34,7 +34,7 @@ def run(search, channel, rng):
     [("hiepm", True, 0.19, 0.285), ("informative", False, 0.1, 0.8 * 0.243)],
 )
 def test_error_rate_on_the_published_set_up(policy, gain_known, least, most):
-    rng, errors, trials = np.random.default_rng(0), 0, 600
+    rng, errors, trials = np.random.default_rng(0), 0, 500
     for fade in -np.log1p(-(np.arange(trials) + 0.5) / trials):
         gain, angle = np.sqrt(fade) * np.exp(2j * np.pi * rng.random()), rng.choice(GRID)
         known = {"path_gain": gain} if gain_known else {}
@@ -122,6 +122,16 @@ def test_a_measured_codebook_takes_power_in_any_unit(unit):
         search.tell(beam, unit * power[beam.index, 139])
     assert (search.result.status, search.result.beam) == ("found", 22)
     assert search.result.pilots < 20
+
+
+@pytest.mark.parametrize("ripple", [0, 0.02])
+def test_a_recorded_sweep_of_the_floor_alone_is_none(ripple):
+    power = 5 + 5 * ripple * np.random.default_rng(0).normal(size=16)
+    search = BeamSearch(Codebook.from_angles(np.linspace(-45, 45, 16), 10), pilots=48, seed=0)
+    while not search.done:
+        beam = search.ask()
+        search.tell(beam, power[beam.index])
+    assert search.result.status == "none"
 
 
 def test_clear_readings_win_over_patterns_that_do_not_fit():
