@@ -6,7 +6,9 @@ Then the host's cost of a retune and a capture, beside a plain pyadi-iio script'
 
 import argparse
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
+from types import SimpleNamespace
+from unittest import mock
 
 import adi
 import numpy as np
@@ -21,12 +23,19 @@ from sdrsearch_sim.emulators.pluto import emulate_pluto
 HOPS = 20
 
 
-def searches(case, runs):
+def timed_by(pluto):
+    """The driver times its retunes, and a busy host makes them look dearer than they count."""
+    clock = SimpleNamespace(**vars(time) | {"perf_counter": lambda: pluto.radio_time_s})
+    return mock.patch("sdrsearch_hardware.pluto.stream.time", clock)
+
+
+def searches(case, runs, emulator_clock):
     times_s, wrong, began_s = [], [], time.process_time()
     for seed, scene in scenes(case, runs, 0):
         with emulate_pluto(scene, seed=seed) as pluto:
             options = {"band": scene.band_hz, "bin": BIN_HZ, "min_snr": MIN_SNR_DB}
-            result = sdrsearch.find(f"pluto:{pluto.uri}", seed=seed, save=False, **options)
+            with timed_by(pluto) if emulator_clock else nullcontext():
+                result = sdrsearch.find(f"pluto:{pluto.uri}", seed=seed, save=False, **options)
             times_s.append(pluto.radio_time_s)
         wrong.append(is_wrong(result, scene))
     report(case, times_s, wrong, time.process_time() - began_s)
@@ -63,11 +72,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=120, help="for mixed; fewer for the others")
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument(
+        "--emulator-clock", action="store_true", help="time retunes by the emulator, on a busy host"
+    )
     options = parser.parse_args()
     runs = 4 if options.quick else options.runs
     print(f"The ideal sweep takes {ideal_sweep_s():.2f} s.")
     for case, share in zip(CASES, (1, 2, 8), strict=True):
-        searches(case, max(runs // share, 2))
+        searches(case, max(runs // share, 2), options.emulator_clock)
     for samples in (4096, 262_144):
         hops(samples)
 
