@@ -4,7 +4,10 @@ Both drive the same SoapySDR stand-in, paced in real time: 4 MS/s, 2 ms a retune
 receiver. soapy_power only sweeps, so it is given a detector, and every advantage: the true floor
 and passband, pardon for the bins under the DC spike and the spur, a stream that a restart flushes,
 and the shortest dwell that keeps false alarms and misses at 1 %. sdrsearch has its defaults and no
-calibration. The stand-in needs a core to itself, or it falls behind and slows both.
+calibration. Opening the radio is left out for both.
+
+On a busy machine the stand-in falls behind, which spoils the wall times. So "counted" gives the
+stand-in's own count of radio time, plus, for sdrsearch alone, all its CPU time.
 
 Needs: pip install soapy_power==1.6.1 pyfftw, and g++ with libsoapysdr-dev
 """
@@ -18,15 +21,17 @@ import signal
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from scipy import optimize, stats
 
 import sdrsearch
 from sdrsearch_hardware.radio import RadioSettings
+from sdrsearch_hardware.soapy import open_radio
 from sdrsearch_hardware.sweep_files import read_sweeps
 from sdrsearch_sim.radio import SimulatedRadio
 from sdrsearch_sim.scene import Emitter, Scene
@@ -57,16 +62,17 @@ def serve(pipe):
         with stand_in.plugged_in(radio) as socket:
             pipe.send(socket)
             pipe.recv()
+        pipe.send(radio.radio_time_s)
 
 
 @contextmanager
 def plugged_in(pipe, scene, seed):
     pipe.send((scene, seed))
     os.environ[stand_in.SOCKET_VARIABLE] = pipe.recv()
-    try:
-        yield
-    finally:
-        pipe.send(None)
+    device = SimpleNamespace()
+    yield device
+    pipe.send(None)
+    device.radio_time_s = pipe.recv()
 
 
 def in_bins(lines):
@@ -138,39 +144,42 @@ def run_theirs(seed, dwell_s, threshold):
 
 
 def run_ours(seed):
-    began_s = time.perf_counter()
-    result = sdrsearch.find(
-        **{"radio": f"soapy:{ARGUMENTS}", "sample_rate": RATE_HZ, "gain": GAIN_DB},
-        **{"band": (LOW_HZ, HIGH_HZ), "bin": BIN_HZ, "min_snr": MIN_SNR_DB, "error": ERROR},
-        seed=seed,
-        save=False,
-    )
-    took_s = time.perf_counter() - began_s
-    return took_s, [int((emitter.peak_hz - LOW_HZ) // BIN_HZ) for emitter in result.emitters]
+    options = {"band": (LOW_HZ, HIGH_HZ), "bin": BIN_HZ, "min_snr": MIN_SNR_DB, "error": ERROR}
+    with closing(open_radio(ARGUMENTS, RadioSettings(RATE_HZ, gain_db=GAIN_DB))) as radio:
+        began_s, cpu_s = time.perf_counter(), time.process_time()
+        result = sdrsearch.find(radio, seed=seed, save=False, **options)
+        took_s, cpu_s = time.perf_counter() - began_s, time.process_time() - cpu_s
+    found = [int((emitter.peak_hz - LOW_HZ) // BIN_HZ) for emitter in result.emitters]
+    return took_s, cpu_s, found
 
 
-def compare(pipe, name, levels_db, design, rng):
-    times_s, wrong = [], np.zeros(2, int)
-    for snr_db in levels_db:
-        seed, index = int(rng.integers(2**31)), int(rng.integers(BINS))
-        truth = [] if snr_db is None else [index]
-        scene = scene_with(dict.fromkeys(truth, snr_db))
-        with plugged_in(pipe, scene, seed):
-            ours_s, ours = run_ours(seed)
-        with plugged_in(pipe, scene, seed):
-            theirs_s, theirs, pardoned = run_theirs(seed, *design)
-        times_s.append((ours_s, theirs_s))
-        wrong += (ours != truth, theirs != truth and not np.isin(truth, pardoned).any())
+def ratio(times_s, rng):
+    """`times_s` is runs × (ours, theirs)."""
     times_s = np.array(times_s)
     means_s = times_s[rng.integers(len(times_s), size=(2000, len(times_s)))].mean(axis=1)
     low, high = np.percentile(means_s[:, 1] / means_s[:, 0], [2.5, 97.5])
     ours_s, theirs_s = times_s.mean(axis=0)
-    print(
-        f"{name:12} sdrsearch {ours_s:.3f} s ({wrong[0]} of {len(times_s)} wrong), "
-        f"soapy_power {theirs_s:.2f} s ({wrong[1]} wrong), "
-        f"ratio {theirs_s / ours_s:.1f} (95 %: {low:.1f} to {high:.1f})",
-        flush=True,
+    return (
+        f"sdrsearch {ours_s:.3f} s, soapy_power {theirs_s:.2f} s, "
+        f"ratio {theirs_s / ours_s:.1f} (95 %: {low:.1f} to {high:.1f})"
     )
+
+
+def compare(pipe, name, levels_db, design, rng):
+    wall_s, counted_s, wrong = [], [], np.zeros(2, int)
+    for snr_db in levels_db:
+        seed, index = int(rng.integers(2**31)), int(rng.integers(BINS))
+        truth = [] if snr_db is None else [index]
+        scene = scene_with(dict.fromkeys(truth, snr_db))
+        with plugged_in(pipe, scene, seed) as our_radio:
+            ours_s, cpu_s, ours = run_ours(seed)
+        with plugged_in(pipe, scene, seed) as their_radio:
+            theirs_s, theirs, pardoned = run_theirs(seed, *design)
+        wall_s.append((ours_s, theirs_s))
+        counted_s.append((our_radio.radio_time_s + cpu_s, their_radio.radio_time_s))
+        wrong += (ours != truth, theirs != truth and not np.isin(truth, pardoned).any())
+    print(f"{name}: of {len(wall_s)} runs, sdrsearch has {wrong[0]} wrong, soapy_power {wrong[1]}")
+    print(f"  wall:    {ratio(wall_s, rng)}\n  counted: {ratio(counted_s, rng)}", flush=True)
 
 
 def main():
@@ -185,10 +194,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         stand_in.install_module(folder)
         design = design_sweep(pipe)
-        least_s = 40 * (design[0] + 2e-3)
-        print(
-            f"soapy_power dwells {design[0] * 1e3:.0f} ms a hop, so needs at least {least_s:.2f} s"
-        )
+        print(f"soapy_power dwells {design[0] * 1e3:.0f} ms on each of 40 hops")
         with plugged_in(pipe, scene_with({100: 10}), 0):
             run_ours(0)  # start-up is left out for both
         rng = np.random.default_rng(1)

@@ -99,7 +99,7 @@ def _floor(radio: Radio, centers_hz: list[float], spectra: list[Spectrum]) -> Ch
     spike = np.median([spectrum.power[_FRAME // 2] for spectrum in spectra] / floors)
     detail = (
         f"{floor_db:.1f} dBFS/Hz ({floors_db.min():.1f} to {floors_db.max():.1f}) over "
-        f"{format_hz(centers_hz[0])} to {format_hz(centers_hz[-1])}; "
+        f"{len(centers_hz)} tunings from {format_hz(round(centers_hz[0], -4))} up; "
         f"the DC spike stands {10 * np.log10(spike):.0f} dB above it"
     )
     return Check("floor", "ok", detail, {"floor_dbfs_per_hz": floor_db})

@@ -12,9 +12,7 @@ Arguments = dict[str, str]
 # Any other module may look for its devices on the network.
 _USB_DRIVERS = {"airspy", "airspyhf", "bladerf", "hackrf", "lime", "miri", "rtlsdr", "sdrplay"}
 _NOT_RADIOS = {"audio", "null"}
-_DEBIAN_NAMES = {"lime": "lms7", "miri": "mirisdr"}
-_CONDA_NAMES = {"lime": "lms7"}
-_PACKAGED = {"airspy", "bladerf", "hackrf", "lime", "miri", "remote", "rtlsdr", "uhd"}
+_PACKAGED = {"airspy", "bladerf", "hackrf", "lime", "remote", "rtlsdr", "uhd"}
 _NAMING_KEYS = ("serial", "addr", "uri", "resource", "remote", "label")
 
 
@@ -123,9 +121,9 @@ def _require_module(driver: str) -> None:
             f"SoapySDR's {driver} module {problem}; install it, or choose among those that are: "
             f"{', '.join(sorted(drivers)) or 'none'}"
         )
+    package = f"soapysdr-module-{'lms7' if driver == 'lime' else driver}"
     raise RadioError(
         f"SoapySDR's {driver} module {problem}; install it:\n"
-        "  Debian, Ubuntu, Raspberry Pi: "
-        f"sudo apt-get install soapysdr-module-{_DEBIAN_NAMES.get(driver, driver)}\n"
-        f"  conda: conda install -c conda-forge soapysdr-module-{_CONDA_NAMES.get(driver, driver)}"
+        f"  Debian, Ubuntu, Raspberry Pi: sudo apt-get install {package}\n"
+        f"  conda: conda install -c conda-forge {package}"
     )

@@ -118,6 +118,11 @@ class StandIn:
         self._taken, self._limit = 0, float("inf")
         self._born_s = self._started_s = time.monotonic()
 
+    @property
+    def radio_time_s(self):
+        """Retunes and the samples that were read."""
+        return self._device.clock.elapsed_s
+
     def _strikes(self, fault):
         if fault not in self.faults:
             return False
