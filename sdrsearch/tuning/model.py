@@ -167,7 +167,8 @@ class Model:
             point = maximise(score, posterior, np.random.default_rng(0), _FINE_ROUNDS)
         mean, sd = (float(part[0]) for part in posterior.predict(point[None]))
         # Noise is often greatest where the value is, which one noise level would hide.
-        surprise = math.sqrt(np.mean(posterior.surprises()[surface.nearest(point, _NEARBY)] ** 2))
+        nearby = surface.nearest(point, _NEARBY)
+        surprise = math.sqrt(np.mean(posterior.surprises()[nearby] ** 2))
         margin = math.inf
         if self.readings > 2:
             margin = stdtrit(self.readings // 3, 0.975) * 1.2 * sd * max(1, surprise)

@@ -9,6 +9,9 @@ from sdrsearch.tuning.space import Floats, Space
 
 _MAX_PENDING = 64
 _EDGE_DISCOUNT = 0.45
+_PROBE_EVERY = 4
+_MOST_PROBED_LEVELS = 32
+_TRIED_WITHIN = 0.2  # length scales
 _MAX_LEAVES = 1024
 _SPLITS_PER_STEP = 12
 
@@ -90,7 +93,30 @@ class GpUcb(_OnModel):
             inwardness = 1 - np.square(np.square(2 * points - 1)) @ self._edge_discounts
             return fit.discounted(points, mean + inwardness * sd * (beta - caution * sd))
 
+        if step % _PROBE_EVERY == 0 and 0.15 < spent < 0.85 and len(probes := self._probes(fit)):
+            return np.asarray(probes[bound(probes).argmax()])
         return maximise(bound, fit.values, self.rng)
+
+    def _probes(self, fit: Fit) -> Floats:
+        """Untried settings that differ from the leader by one level of one coarse parameter.
+
+        A faster MCS may work only in a narrow range of gain, which a smooth model rules out
+        from readings on either side of it.
+        """
+        space, posterior = self.space, fit.values
+        leader = space.snap(posterior.data.points[None, posterior.fitted.argmax()])[0]
+        taken, probes = np.vstack([self.model.tried, *self.pending]), []
+        for column, kind in enumerate(space.parameters.values()):
+            if kind.count > _MOST_PROBED_LEVELS:
+                continue
+            levels = kind.levels()
+            apart = np.abs(np.arange(len(levels)) - np.abs(levels - leader[column]).argmin())
+            for level in levels[apart > 0 if space.unordered[column] else apart == 1]:
+                probe = np.where(np.arange(len(leader)) == column, level, leader)
+                gaps = (taken[np.abs(taken[:, column] - level) < 1e-9] - probe) / posterior.lengths
+                if space.allows(probe) and not ((gaps**2).sum(axis=1) < _TRIED_WITHIN**2).any():
+                    probes.append(probe)
+        return np.array(probes)
 
 
 class GpTree(_OnModel):

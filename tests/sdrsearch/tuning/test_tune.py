@@ -62,6 +62,13 @@ def test_a_blocker_is_kept_out_by_a_narrow_bandwidth(cli):
     assert "clipped" in result["first_failure"]
 
 
+def test_a_pluto_is_tuned_through_its_real_library(cli, emulated_pluto):
+    radio = f"pluto:{emulated_pluto().uri}"
+    outcome = cli("tune", "--radio", radio, "--emitter", "433.9125M", "--budget", 12, "--json", "--seed", 0)
+    assert outcome.json["value"] == pytest.approx(4, abs=1), outcome.err
+    assert list(outcome.json["best"]) == ["gain_db", "bandwidth_hz"]
+
+
 def test_a_flag_fixes_what_it_sets(cli):
     result = cli("tune", "--bandwidth", "1M", "--budget", 5, "--json").json
     assert list(result["best"]) == ["gain_db"]

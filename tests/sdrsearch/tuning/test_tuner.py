@@ -106,6 +106,17 @@ def test_the_goal_trades_loss_for_exploration():
     assert lost("cumulative") < lost("balanced") < lost("final")
 
 
+def test_a_faster_rate_that_works_in_a_narrow_range_is_found():
+    def throughput(gain, mcs):
+        snr_db = gain - 15 - 2.5 * max(0, gain - 37)
+        return (6.5 + 8 * mcs) / (1 + math.exp((3 + 3.5 * mcs - snr_db) / 1.5))
+
+    for seed in range(5):
+        tuner = Tuner({"gain": (0.0, 70.0), "mcs": [0, 2, 4, 6]}, 60, seed=seed)
+        run(tuner, throughput, 2.0, seed)
+        assert throughput(**tuner.best) > 30  # the next rate down gives 22.5
+
+
 def test_minimising_with_no_noise_and_no_budget():
     tuner = Tuner(LINE, minimize=True, seed=0)
     for _ in range(25):
