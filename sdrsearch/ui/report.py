@@ -87,7 +87,10 @@ def _findings(run: Run) -> tuple[str, list[str]]:
 
 def _picture(run: Run) -> str:
     picture = io.BytesIO()
-    plots.draw(run).savefig(picture, format="png", dpi=150)
+    try:
+        plots.draw(run).savefig(picture, format="png", dpi=150)
+    except InputError as error:
+        return _tag("p", f"There is no picture: {error}")
     data = base64.b64encode(picture.getvalue()).decode()
     return f'<img alt="The run, drawn" src="data:image/png;base64,{data}">'
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from sdrsearch.errors import InputError
 from sdrsearch.runs.journal import Record, Run
+from sdrsearch.spectrum.layout import Floats
 from sdrsearch.ui.band import decibels
 from sdrsearch.ui.histories.base import Happening, History, Recent, Viewport
 from sdrsearch.units import format_seconds
@@ -90,14 +91,18 @@ class AlignHistory(History):
         angles_deg = np.asarray(self._cuts[row]["angles_deg"], float)
         density = np.asarray(pilots[-1].view["posterior"][row], float) / np.gradient(angles_deg)
         *earlier, beam = (
-            np.maximum(decibels(pilot.view["pattern"][row].astype(float)), _FLOOR_DB)
-            for pilot in pilots[-_EARLIER_BEAMS - 1 :]
+            _lobes_db(pilot.view["pattern"][row]) for pilot in pilots[-_EARLIER_BEAMS - 1 :]
         )
         return {
             "name": self._cuts[row]["name"],
-            "angles_deg": angles_deg,
+            "angles_deg": np.pad(angles_deg, 1, "edge"),
             "range_deg": [float(angles_deg.min()), float(angles_deg.max())],
-            "posterior_db": np.maximum(decibels(density / density.max()), _FLOOR_DB),
+            "posterior_db": _lobes_db(density / density.max()),
             "beam_db": beam,
             "earlier_db": earlier,
         }
+
+
+def _lobes_db(power: Floats) -> Floats:
+    """Closed at the centre, with one more point at each end."""
+    return np.maximum(decibels(np.pad(power.astype(float), 1)), _FLOOR_DB)

@@ -55,7 +55,7 @@ class FindHistory(BandHistory):
             self.posterior_title = "that the next emitter is in the bin; 1 where one is found"
             self.least_probability = 0.03 / setup.grid.steps
         else:
-            self.posterior_title = "that the bin holds an emitter"
+            self.posterior_title = "that the bin holds a signal, even one below --min-snr"
         yield from self._read_search(run) if setup.layout else self._read_recording(run)
         if not self._states:
             raise InputError(f"{run.folder} stopped before it measured anything")

@@ -190,15 +190,16 @@ $("chart").addEventListener("wheel", () => {
 }, { capture: true, passive: true });
 
 for (;;) {
-  let pause = POLL_MS;
+  let due = performance.now() + POLL_MS;
   woken = false;
   try {
     if (!document.hidden) await refresh();
   } catch (error) {
-    pause = 1000;
+    due += 1000;
     if (error instanceof RangeError) $("source").textContent = error.message;
     else if (error instanceof TypeError && /fetch|network|load/i.test(error.message)) showStatus("closed");
     else reportError(error);
   }
+  const pause = Math.max(due - performance.now(), 30);
   if (!woken) await new Promise((resolve) => setTimeout((wake = resolve), pause));
 }

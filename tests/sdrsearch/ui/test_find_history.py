@@ -111,7 +111,7 @@ def test_the_picture_of_a_killed_run(found, killed):
     assert "did not finish" in plots.draw(killed(found)).get_suptitle()
     assert "did not finish" in plots.draw(killed(found, 4)).get_suptitle()
     with pytest.raises(sdrsearch.InputError, match="before it measured anything"):
-        plots.draw(killed(found, 3))
+        plots.draw(killed(found, 2))
 
 
 def test_recent_keeps_numbering_what_it_has_dropped():

@@ -64,6 +64,13 @@ def test_a_run_killed_at_once_still_has_a_report_and_none_is_overwritten(cli, fo
     assert "already exists" in outcome.err
 
 
+@pytest.mark.parametrize("kind", ["found", "aligned", "watched"])
+def test_a_run_killed_before_its_first_measurement(cli, request, killed, kind):
+    run = killed(request.getfixturevalue(kind), 2)
+    assert cli("report", run.folder).code == 0
+    assert "did not finish" in Report(run.folder / "report.html").text
+
+
 def test_users_text_stays_text(cli, found, altered):
     markup = "<i>roof & mast</i>"
     run = altered(
