@@ -92,9 +92,10 @@ class SlotMeter:
     def __init__(self, sample_rate_hz: float, step_hz: float) -> None:
         steps = sample_rate_hz / step_hz
         if steps > MAX_BINS_IN_RATE:
+            finest_hz = math.ceil(sample_rate_hz / MAX_BINS_IN_RATE)
             raise InputError(
                 f"--bin {format_hz(step_hz)} is too fine for a sample rate of "
-                f"{format_hz(sample_rate_hz)}; use {format_hz(math.ceil(sample_rate_hz / MAX_BINS_IN_RATE))}"
+                f"{format_hz(sample_rate_hz)}; use {format_hz(finest_hz)}"
                 " or more, or a lower --sample-rate"
             )
         self.welch = Welch(
@@ -102,9 +103,9 @@ class SlotMeter:
         )
         self._lines = self.welch.fft_size / steps
 
-    def energies(self, spectrum: Spectrum, offsets: NDArray[np.float64]) -> NDArray[np.float32]:
+    def energies(self, spectrum: Spectrum, offsets: NDArray[np.floating]) -> NDArray[np.float32]:
         """For the slots this many slots from the tuning's centre."""
-        middles = offsets * self._lines / 2
+        middles = np.asarray(offsets * self._lines / 2, float)
         energies = band_energies(
             spectrum.power, middles - self._lines / 2, middles + self._lines / 2
         )

@@ -79,7 +79,7 @@ class Planner:
             middle = (own.start + own.stop) // 2
             near = self._layout.around(middle, self._layout.width)
             inside = slice(own.start - near.start, own.stop - near.start)
-            need = np.zeros(near.stop - near.start)
+            need = np.zeros(near.stop - near.start, np.float32)
             need[inside] = query.members(own)
             needed = near.start + np.flatnonzero(need)
             if query.doubt:
@@ -111,6 +111,8 @@ class Planner:
 def _heard(need: Floats, centers: Indices, worth: Floats) -> Floats:
     """How much of the need a tuning at each centre meets."""
     width = len(worth)
-    padded = np.concatenate((np.zeros(width), need, np.zeros(width)))
-    firsts = (centers + width - width // 2).clip(0, len(padded) - width)
-    return np.asarray(padded[firsts[:, None] + np.arange(width)] @ worth)
+    padded = np.zeros(len(need) + 2 * width, np.float32)
+    padded[width:-width] = need
+    firsts = np.minimum(np.maximum(centers + width - width // 2, 0), len(padded) - width)
+    worth = worth.astype(np.float32)
+    return np.array([padded[first : first + width].dot(worth) for first in firsts.tolist()], float)

@@ -33,10 +33,11 @@ class Playback:
         name = recording.path.name
         self.info = RadioInfo(name, name, rate_hz, span_hz, reach_hz, (0, 0), 0, virtual_clock=True)
         self._position = 0
-        self._floor_hz, self._floor = np.zeros(1), np.ones(1)
+        self._floor_hz: Floats = np.zeros(1)
+        self._floor: Floats = np.ones(1)
 
     def flatten(self, frequencies_hz: Floats, floor: Floats) -> None:
-        """Divide spectra by the recording's floor, whose roll-off would pass for a signal's edge."""
+        """Divide spectra by the file's floor, whose roll-off would pass for a signal's edge."""
         self._floor_hz, self._floor = frequencies_hz - self._recorded_hz, floor / np.median(floor)
 
     @property

@@ -30,9 +30,8 @@ def live_grid(info: RadioInfo, band_hz: tuple[float, float] | None, bin_hz: floa
     if band_hz is None:
         raise InputError(f"say where to search, like --band 430M:440M; {reachable}")
     if band_hz[0] < lowest_hz or band_hz[1] > highest_hz:
-        raise InputError(
-            f"--band {format_hz(band_hz[0])} to {format_hz(band_hz[1])} is out of range; {reachable}"
-        )
+        low, high = map(format_hz, band_hz)
+        raise InputError(f"--band {low} to {high} is out of range; {reachable}")
     if bin_hz is None:
         bin_hz = default_bin_hz(info.sample_rate_hz, band_hz[1] - band_hz[0])
     return Grid.covering(band_hz, bin_hz, info.usable_hz / _LEAST_STEPS_A_TUNING)

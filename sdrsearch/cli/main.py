@@ -1,5 +1,6 @@
 """Entry point: gathers the commands and turns errors into exit codes."""
 
+import io
 import pkgutil
 import signal
 import sys
@@ -49,6 +50,8 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # SIGTERM unwinds like Ctrl-C, so the radio is restored and the run is closed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

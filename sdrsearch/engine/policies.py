@@ -17,7 +17,6 @@ from sdrsearch.engine.checks import number_between
 from sdrsearch.engine.groups import EACH, SIZE, best_prefix_size, half_mass_size
 from sdrsearch.engine.information import best_blind_size, information_of, remembered
 from sdrsearch.engine.intervals import Line
-from sdrsearch.engine.intervals import interval_rule as interval_rule
 from sdrsearch.engine.noise import Noise
 from sdrsearch.engine.optimum import MAX_HYPOTHESES, STOP, Optimum, solve
 from sdrsearch.engine.query import BinSet, Interval, Prefix, Query

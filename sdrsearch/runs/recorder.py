@@ -8,9 +8,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Protocol
+
+import numpy
+import scipy
 
 from sdrsearch.engine.loop import Listener
 from sdrsearch.errors import InputError, SdrsearchError, StorageError
@@ -118,9 +122,14 @@ def recording(
             journal.close()
 
 
+@cache
 def _versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("sdrsearch", "numpy", "scipy")}
-    return {"python": platform.python_version(), **packages}
+    return {
+        "python": platform.python_version(),
+        "sdrsearch": version("sdrsearch"),
+        "numpy": numpy.__version__,
+        "scipy": scipy.__version__,
+    }
 
 
 def _new_folder(kind: str) -> Path:

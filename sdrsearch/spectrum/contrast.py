@@ -47,14 +47,14 @@ def contrast(
     """
     own = looks[:, None] / passband.dispersion
     own_share = own / (own + reference_looks)
-    excess = ratio - 1
+    excess = np.minimum(ratio, 1e15) - 1
     deaf = np.isinf(passband.spurs) | (reference_looks <= 0)
     spurs = np.where(deaf, 0, passband.spurs)
 
     shared = tuning_looks[:, None] / passband.dispersion
     floor_error = 2 / max(int(passband.clean.sum()), 2)
     variance = (1 + floor_error) * (1 + shared / np.maximum(reference_looks, 1e-3)) / own
-    typical = 1 / (own - 0.5).clip(0.5) + 1 / max(reference_looks.mean() - 0.5, 0.5)
+    typical = 1 / np.maximum(own - 0.5, 0.5) + 1 / max(float(reference_looks.mean()) - 0.5, 0.5)
     rough, error = roughness(np.log(ratio), typical, ~deaf & (excess < 2 + 8 * np.sqrt(typical)))
     variance *= np.maximum(rough / (1 + 3 * error), 1)[:, None]  # a disturbed capture counts less
 

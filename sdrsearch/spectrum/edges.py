@@ -45,7 +45,8 @@ def _edge(
         bins = start + direction * np.arange(1, count + 1)
         inside = (bins >= 0) & (bins < survey.layout.bins)
         slots = 2 * bins * inside
-        nats = log_ratio(*survey.sums[: Term.LOOKS + 1, slots], level).clip(max=_MOST_NATS_A_BIN)
+        excess, looks = survey.sums[: Term.LOOKS + 1, slots]
+        nats = log_ratio(excess, looks, level).clip(max=_MOST_NATS_A_BIN)
         nats[~(inside & searched[slots])] = -_ENDING_NATS
         total = np.concatenate(([0.0], np.cumsum(nats)))
         best = np.maximum.accumulate(total)

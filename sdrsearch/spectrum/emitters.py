@@ -13,7 +13,7 @@ from sdrsearch.spectrum.edges import Extent, trace
 from sdrsearch.spectrum.grouping import Group, group_emitters, strongest_first
 from sdrsearch.spectrum.layout import Floats, Query, runs_of, span
 from sdrsearch.spectrum.likelihood import LOG_PRIOR_OF_LEAST, nats_per_look
-from sdrsearch.spectrum.search import Answer, BandSearch
+from sdrsearch.spectrum.search import Answer, BandSearch, merged
 
 _MISS_MARGIN = 0.9
 """The share of the error rate spent on `none`; the rest covers what the model leaves out."""
@@ -45,17 +45,20 @@ class EmitterSearch(BandSearch):
         self._least_looks = _LEAST_NATS / nats_per_look(self.survey.min_snr)
         self._wanting_s = np.zeros(len(self._open), np.float32)
         """How much longer each slot must be heard before it may be called empty."""
+        self._raw_hit = np.zeros(len(self._open), np.float32)
         self._top_hit, self._miss, self._most_wanting_s = np.zeros((3, self.layout.tiles))
         self._update([slice(0, self.layout.slots)])
 
     def _log_hit(self, slots: slice) -> Floats:
         """log Λ for the open slots. One with a signal too weak to matter counts as empty."""
-        log_hit, log_miss = self.survey.log_hit(slots), self.survey.sums[Term.LOG_MISS, slots]
+        log_hit, log_miss = self._raw_hit[slots], self.survey.sums[Term.LOG_MISS, slots]
         log_hit = np.where(log_miss < _RULED_OUT_NATS, np.minimum(log_hit, log_miss), log_hit)
         return np.where(self._open[slots], log_hit, -np.inf)
 
     def _update(self, changes: list[slice]) -> None:
         shape = (-1, self.layout.tile_slots)
+        for slots in merged(changes):
+            self._raw_hit[slots] = self.survey.log_hit(slots)
         for tiles, slots in self._tile_runs(changes):
             sums, is_open = self.survey.sums[:, slots], self._open[slots]
             log_hit = self._log_hit(slots)
@@ -65,7 +68,7 @@ class EmitterSearch(BandSearch):
                 (self._least_looks - sums[Term.LOOKS]) / self.layout.looks_per_s,
             ).clip(0)
             self._top_hit[tiles] = log_hit.reshape(shape).max(axis=1)
-            self._miss[tiles] = np.exp(log_miss.clip(-60, 60)).reshape(shape).sum(axis=1)
+            self._miss[tiles] = np.exp(np.minimum(log_miss, 60)).reshape(shape).sum(axis=1)
             self._most_wanting_s[tiles] = wanting_s.reshape(shape).max(axis=1)
             self._set_doubt(tiles, slots, np.maximum(log_hit, log_miss + LOG_PRIOR_OF_LEAST))
 
@@ -101,7 +104,7 @@ class EmitterSearch(BandSearch):
 
     def _likeliest(self) -> int:
         slots = self.layout.tile(int(np.argmax(self._top_hit)))
-        return slots.start + int(np.argmax(self._log_hit(slots)))
+        return int(slots.start + np.argmax(self._log_hit(slots)))
 
     def _declare(self, slot: int, heard_once: bool) -> None:
         log_hit = float(self.survey.log_hit(slice(slot, slot + 1))[0])
@@ -136,7 +139,7 @@ class EmitterSearch(BandSearch):
         return bool(self.survey.log_hit(self.layout.around(find.slot, 1)).max() > 3)
 
     def _spills_in(self, extent: Extent) -> bool:
-        """Whether this is only the skirt of a far stronger signal that is not being searched for."""
+        """Whether this is only the skirt of a far stronger signal that is not searched for."""
         peak = self.survey.snr(slice(2 * extent.first, 2 * extent.stop, 2)).max()
         for neighbour, outward in ((extent.first - 1, -1), (extent.stop, 1)):
             if not (0 <= neighbour < self.layout.bins and self._searched[2 * neighbour]):

@@ -10,7 +10,7 @@ from sdrsearch.spectrum.layout import Floats, Mask, runs_of
 _VALLEY = 100.0
 """A dip this far below the peaks on both sides parts two emitters, unless it is a mere notch."""
 _SIDE_LOBE = 30.0
-"""What is this much weaker than a wide neighbour, and within half its width of it, belongs to it."""
+"""What is this much weaker than a wide neighbour, and within half its width, belongs to it."""
 _LEAKAGE = 0.06
 """The most that the FFT's window spills into the next bin."""
 

@@ -46,7 +46,8 @@ class Layout:
     def shoulders(self) -> Floats:
         """By offset: the share of an SNR that is left, allowing for aliased noise."""
         beyond = np.abs(np.arange(-self.reach, self.reach + 1)) - self.flat_reach
-        return np.asarray(1 - 0.1 * (beyond.clip(0) / max(self.reach - self.flat_reach, 1)) ** 2)
+        depth = beyond.clip(0) / max(self.reach - self.flat_reach, 1)
+        return np.asarray(1 - 0.1 * depth**2, np.float32)
 
     @cached_property
     def tile_slots(self) -> int:
@@ -130,6 +131,8 @@ class Query:
     def members(self, within: slice) -> Mask:
         """Which of these slots are in the set."""
         slots = np.arange(within.start, within.stop)
+        if len(self.spans) == 1:
+            return np.asarray((slots >= self.spans[0, 0]) & (slots < self.spans[0, 1]))
         return np.asarray(np.searchsorted(self.spans.ravel(), slots, side="right") % 2 == 1)
 
 
@@ -147,4 +150,5 @@ class Heard:
 
 def runs_of(mask: Mask) -> Indices:
     """Rows of (first, one past the last) for each run of true values."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+    padded = np.concatenate(([False], mask, [False]))
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)

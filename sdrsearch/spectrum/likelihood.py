@@ -1,10 +1,12 @@
 """Likelihood ratios, occupied against empty, for Gamma-distributed energies.
 
-All take two sums over a slot's captures: `looks` V, and `excess` S = Σ looks · (energy ÷ floor − 1).
+All take two sums over a slot's captures: `looks` V, and
+`excess` S = Σ looks · (energy ÷ floor − 1).
 At a known SNR s, log Λ = (V + S) · s / (1 + s) − V · ln(1 + s).
 """
 
 import math
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -24,9 +26,21 @@ def log_ratio(excess: Floats, looks: Floats, snr: float | Floats) -> Floats:
 
 def log_mixture_ratio(excess: Floats, looks: Floats, least_snr: float) -> Floats:
     """log Λ averaged over the levels from `least_snr` up."""
-    terms = log_ratio(excess, looks, least_snr * _LEVELS[:, None]) + np.log(_LEVEL_PRIOR)[:, None]
+    sums = np.ones((3, len(excess)), np.float32)
+    sums[0], sums[1] = excess, looks
+    terms = _level_weights(least_snr) @ sums
     top = terms.max(axis=0)
-    return np.asarray(top + np.log(np.exp(np.maximum(terms - top, -40)).sum(axis=0)))
+    terms -= top
+    np.exp(np.maximum(terms, -40, out=terms), out=terms)
+    return np.asarray(top + np.log(terms.sum(axis=0)))
+
+
+@lru_cache
+def _level_weights(least_snr: float) -> Floats:
+    """Each level's log Λ and log prior, as weights on S, V and 1."""
+    snr = least_snr * _LEVELS
+    share = snr / (1 + snr)
+    return np.column_stack((share, share - np.log1p(snr), np.log(_LEVEL_PRIOR))).astype(np.float32)
 
 
 def nats_per_look(snr: float) -> float:

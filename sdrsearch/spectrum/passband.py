@@ -45,6 +45,7 @@ class Passband:
     ) -> None:
         self.tolerance = tolerance
         """A floor may vary by this share across a tuning without being taken for a signal."""
+        energies, looks = energies.astype(np.float32), looks.astype(np.float32)
         self.dispersion = _dispersion(energies, looks)
         """The variance of real energies over that of white noise."""
         looks = looks[:, None] / self.dispersion
@@ -52,21 +53,27 @@ class Passband:
         for slack in (1.15, 1.0):
             levelled = energies / floors
             weights = looks * _noise_only(levelled, looks, busy, slack)
-            self._adopt((weights * levelled).sum(axis=0), weights.sum(axis=0), levelled)
+            own_sums = (weights * levelled, weights)
+            total, total_looks = (values.sum(axis=0, dtype=float) for values in own_sums)
+            self._adopt(total, total_looks, levelled)
             if slack > 1:
                 energies = self.untilted(energies, looks[:, 0] * self.dispersion)
                 floors = self.floors(energies, looks[:, 0] * self.dispersion)[:, None]
         self._centers, group = np.unique(centers, return_inverse=True)
         self._own = np.zeros((2, len(self._centers) + 1, energies.shape[1]))
-        for own, values in zip(self._own, (weights * levelled, weights), strict=True):
+        for own, values in zip(self._own, own_sums, strict=True):
             for row, index in enumerate(group):
                 own[index] += values[row]
         self.calibrated = calibration is not None and self._join(calibration, levelled)
 
     def _adopt(self, total: Floats, looks: Floats, levelled: Floats) -> None:
         self._total, self.looks = total, looks
-        self.shape = np.where(looks > 0, total / np.maximum(looks, _TINY), levelled.min(axis=0))
-        self.spurs = _spur_strength(self.shape, looks)
+        shape = np.where(looks > 0, total / np.maximum(looks, _TINY), levelled.min(axis=0))
+        self.shape = shape.astype(np.float32)
+        self._error = 1 / max(float(looks.mean()), 1)
+        """The shape's relative variance."""
+        self.typical = float(np.sort(shape)[len(shape) // 2])
+        self.spurs = _spur_strength(self.shape, looks, self.typical)
         """The receiver's own signal at each offset, over the floor. Infinite where it is deaf."""
         self.clean = self.spurs < 0.1
 
@@ -94,7 +101,7 @@ class Passband:
         looks = self.looks - own_looks
         usable = looks > 1e-3
         shape = np.where(usable, (self._total - own_total) / np.maximum(looks, 1e-3), self.shape)
-        return shape, looks * usable
+        return shape.astype(np.float32), (looks * usable).astype(np.float32)
 
     def untilted(self, energies: Floats, looks: Floats) -> Floats:
         """Take out the slope that an antenna or a filter gives the floor within one tuning.
@@ -105,7 +112,7 @@ class Passband:
         blocks = (energies / self.shape)[:, : size * _FLOOR_BLOCKS].reshape(len(looks), -1, size)
         logs = np.log(np.sort(blocks)[:, :, size // 2])
         logs -= logs.mean(axis=1, keepdims=True)
-        variance = 2.5 * (self.dispersion / looks + 1 / max(self.looks.mean(), 1)) / size
+        variance = 2.5 * (self.dispersion / looks + self._error) / size
         slope = logs @ _RAMP / (_RAMP @ _RAMP)
         by_ramp = slope**2 * (_RAMP @ _RAMP)
         by_step = (np.cumsum(logs, axis=1)[:, :-1] ** 2 * _STEP_WEIGHTS).max(axis=1)
@@ -114,13 +121,13 @@ class Passband:
         if not real.any():
             return energies
         blocks_from_middle = (np.arange(width) - width // 2) / size
-        return np.asarray(energies * np.exp(-np.outer(real * slope, blocks_from_middle)))
+        return np.asarray(energies * np.exp(-np.outer(real * slope, blocks_from_middle)), "f4")
 
     def floors(self, energies: Floats, looks: Floats) -> Floats:
         """Each capture's floor: the mean of its lowest stretches, without the narrow signals."""
-        clean = self.clean if self.clean.sum() >= _FLOOR_BLOCKS else slice(None)
-        ratio = (energies / self.shape)[:, clean]
-        looks = 1 / (self.dispersion / looks[:, None] + 1 / max(self.looks.mean(), 1))
+        clean = self.clean if self.clean.sum() >= _FLOOR_BLOCKS else np.ones_like(self.clean)
+        ratio = (energies / self.shape).compress(clean, axis=1)
+        looks = 1 / (self.dispersion / looks[:, None] + self._error)
         starts = np.arange(_FLOOR_BLOCKS) * ratio.shape[1] // _FLOOR_BLOCKS
         block_slots = ratio.shape[1] / _FLOOR_BLOCKS
         limit = energy_quantile(looks, _OUTLIER_SIGMAS) * (1 + self.tolerance / 2)
@@ -128,7 +135,7 @@ class Passband:
         for _ in range(2):
             noise = ratio <= floor * limit
             sums = np.add.reduceat(ratio * noise, starts, axis=1)
-            counts = np.add.reduceat(noise, starts, axis=1, dtype=float)
+            counts = np.add.reduceat(noise, starts, axis=1, dtype=np.float32)
             means = sums / np.maximum(counts, 1)
             logs = np.log(np.where(counts > block_slots / 8, means, np.inf))
             sigma = np.sqrt(2 / (looks * np.maximum(counts, 2)))
@@ -143,13 +150,13 @@ class Passband:
 
 def _low_quantile(values: Floats, share: float, axis: int) -> Floats:
     rank = int(share * (values.shape[axis] - 1))
-    return np.maximum(np.take(np.sort(values, axis=axis), [rank], axis=axis), _TINY)
+    return np.maximum(np.sort(values, axis=axis).take([rank], axis=axis), _TINY)
 
 
 def _noise_only(levelled: Floats, looks: Floats, busy: Mask, slack: float) -> Mask:
     """Which energies hold no signal: those near the lowest ones at their offset."""
     shape = _low_quantile(levelled / energy_quantile(looks, -0.67), 0.25, axis=0)
-    shape_looks = np.median(looks) * max(len(looks) / 2, 1)
+    shape_looks = float(np.median(looks)) * max(len(looks) / 2, 1)
     for _ in range(2):
         limit = energy_quantile(1 / (1 / looks + 1 / shape_looks), _OUTLIER_SIGMAS + 0.5)
         noise = (levelled <= shape * (limit * slack)) & ~busy
@@ -160,17 +167,20 @@ def _noise_only(levelled: Floats, looks: Floats, busy: Mask, slack: float) -> Ma
     return noise
 
 
-def _spur_strength(shape: Floats, looks: Floats) -> Floats:
-    typical = np.median(shape)
-    padded = np.concatenate((shape[10:0:-1], shape, shape[-2:-12:-1]))
-    smooth = np.minimum(np.sort(sliding_window_view(padded, 21), axis=1)[:, 10], 1.5 * typical)
+def _spur_strength(shape: Floats, looks: Floats, typical: float) -> Floats:
+    # Spurs stand out from a running median, taken every few offsets.
+    windows = sliding_window_view(np.concatenate((shape[10:0:-1], shape, shape[-2:-12:-1])), 21)
+    medians = np.sort(windows[::3], axis=1)[:, 10]
+    smooth = np.minimum(
+        np.interp(np.arange(len(shape)) / 3, np.arange(len(medians)), medians), 1.5 * typical
+    )
     excess = shape / smooth - 1
     spurs = np.where(excess > 0.03 + 3.5 / np.sqrt(np.maximum(looks, 1)), excess, 0.0)
     # DC changes with every tuning, and may be notched out along with a signal on it.
     middle = len(shape) // 2
     spurs[middle - 1 : middle + 2] = np.inf
     spurs[shape < typical / 10] = np.inf
-    return spurs
+    return spurs.astype(np.float32)
 
 
 def roughness(log_ratio: Floats, variance: Floats, valid: Mask) -> tuple[Floats, Floats]:
@@ -183,7 +193,7 @@ def roughness(log_ratio: Floats, variance: Floats, valid: Mask) -> tuple[Floats,
     counts = valid.sum(axis=1)
     ordered = np.sort(np.where(valid, steps, np.inf), axis=1)
     medians = ordered[np.arange(len(ordered)), counts // 2] / _MEDIAN_OF_CHI2
-    return np.where(counts >= 12, medians, 1.0), 2.6 / np.sqrt(np.maximum(counts, 12))
+    return np.where(counts >= 12, medians, 1), 2.6 / np.sqrt(np.maximum(counts, 12), dtype="f4")
 
 
 def _dispersion(energies: Floats, looks: Floats) -> float:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from sdrsearch.engine.intervals import interval_rule
 from sdrsearch.engine.prefix import half_mass_prefix, half_mass_size
 from sdrsearch.engine.user_policy import load_user_policy
 from sdrsearch.errors import InputError
@@ -39,7 +40,7 @@ class Doubt:
         """Both arrays are tiles × slots. A slot out of the running has log weight −inf."""
         log_weight = np.maximum(log_weight, -1e30)
         top = log_weight.max(axis=1, keepdims=True)
-        weight = np.exp(np.maximum(log_weight - top, -60)) * (log_weight > -1e30)
+        weight = np.exp(np.maximum(log_weight - top, -40)) * (log_weight > -1e30)
         total = np.maximum(weight.sum(axis=1, keepdims=True), 1e-30)
         self._within_tile[tiles] = share = weight / total
         self.tile_log_mass[tiles] = (top + np.log(total))[:, 0]
@@ -52,8 +53,12 @@ class Doubt:
 
     def relative_mass(self, slots: slice) -> Floats:
         """The mass of these slots, up to a common factor."""
-        log_mass = self.tile_log_mass[np.arange(slots.start, slots.stop) // self.layout.tile_slots]
-        return np.asarray(self.within_tile[slots] * np.exp((log_mass - log_mass.max()).clip(-60)))
+        size = self.layout.tile_slots
+        tiles = slice(slots.start // size, -(-slots.stop // size))
+        log_mass = self.tile_log_mass[tiles]
+        scale = np.exp(np.maximum(log_mass - log_mass.max(), -40), dtype=np.float32)
+        mass = (self._within_tile[tiles] * scale[:, None]).ravel()
+        return mass[slots.start - tiles.start * size : slots.stop - tiles.start * size]
 
     def slot_mass(self) -> Floats:
         return (self._within_tile * self.tile_mass()[:, None]).reshape(-1)[: self.layout.slots]
@@ -80,7 +85,7 @@ class Pace:
     def longest_dwell_s(self, moves_s: Floats) -> Floats:
         """Long dwells overshoot the point of deciding; short ones pay for more retunes."""
         balanced_s = _LONGEST * np.sqrt(moves_s * self.sweep_dwell_s)
-        return balanced_s.clip(
+        return np.asarray(balanced_s).clip(
             max(self.sweep_dwell_s / 16, self.layout.shortest_dwell_s), self.sweep_dwell_s
         )
 
@@ -190,6 +195,7 @@ _ON_TILES: dict[str, Callable[[Pace], Policy]] = {
     "sweep": Sweep,
 }
 _ON_INTERVALS = ("hiepm", "dyapm", "bisection")
+POLICY_NAMES = (*_ON_TILES, *_ON_INTERVALS, "random")
 
 
 def named_policy(name: str, pace: Pace, rng: np.random.Generator) -> Policy:
@@ -198,12 +204,10 @@ def named_policy(name: str, pace: Pace, rng: np.random.Generator) -> Policy:
     if name.lower() == "random":
         return OverBins(pace, _random_half, rng)
     if name.lower() in _ON_INTERVALS:
-        from sdrsearch.engine.policies import interval_rule  # numba is slow to load
-
         return OverBins(pace, interval_rule(name.lower()), rng)
     if users := load_user_policy(name):
         return OverBins(pace, users.choose, rng)
-    names = ", ".join([*_ON_TILES, *_ON_INTERVALS, "random"])
+    names = ", ".join(POLICY_NAMES)
     raise InputError(f"--policy {name} does not run on a receiver; use {names} or FILE.py:Class")
 
 

@@ -1,5 +1,6 @@
 """What the searches for emitters and for free channels have in common."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ import numpy as np
 
 from sdrsearch.spectrum.contrast import Term
 from sdrsearch.spectrum.grouping import Group
-from sdrsearch.spectrum.layout import Floats, Heard, Mask, Query, runs_of, span
+from sdrsearch.spectrum.layout import Floats, Heard, Mask, Query, span
 from sdrsearch.spectrum.policies import Doubt, Policy, halve_full_tiles
 from sdrsearch.spectrum.survey import Survey
 
@@ -34,6 +35,17 @@ class Answer:
     watched_s: float
     """The least time that any searched bin was heard for."""
     notes: tuple[str, ...] = ()
+
+
+def merged(spans: list[slice], most: int = _CHUNK_SLOTS) -> Iterator[slice]:
+    """What the spans cover, once, in pieces no longer than `most`."""
+    ordered = sorted((span.start, span.stop) for span in spans)
+    start = stop = 0
+    for first, last in [*ordered, (sys.maxsize, 0)]:
+        if first > stop:
+            yield from (slice(at, min(at + most, stop)) for at in range(start, stop, most))
+            start = first
+        stop = max(stop, last)
 
 
 class BandSearch(ABC):
@@ -75,7 +87,7 @@ class BandSearch(ABC):
 
     @abstractmethod
     def _conclude(self) -> Query | None:
-        """Set `status` if the search is over. Otherwise, say what must be heard next, if anything."""
+        """Set `status` if the search is over. Otherwise, say if something must be heard next."""
 
     @abstractmethod
     def answer(self) -> Answer: ...
@@ -83,14 +95,9 @@ class BandSearch(ABC):
     def _tile_runs(self, changes: list[slice]) -> Iterator[tuple[slice, slice]]:
         """The changed tiles in runs of bounded size, as (tiles, their slots)."""
         size = self.layout.tile_slots
-        changed = np.zeros(self.layout.tiles, bool)
-        for slots in changes:
-            changed[slots.start // size : -(-slots.stop // size)] = True
-        most = max(1, _CHUNK_SLOTS // size)
-        for first, stop in runs_of(changed).tolist():
-            for start in range(first, stop, most):
-                end = min(start + most, stop)
-                yield slice(start, end), slice(start * size, end * size)
+        touched = [slice(slots.start // size, -(-slots.stop // size)) for slots in changes]
+        for tiles in merged(touched, max(1, _CHUNK_SLOTS // size)):
+            yield tiles, slice(tiles.start * size, tiles.stop * size)
 
     def _set_doubt(self, tiles: slice, slots: slice, log_weight: Floats) -> None:
         if self._log_prior is not None:

@@ -73,14 +73,17 @@ class Snapshot:
         if len(outside) < len(self._smooth) // 12:
             return False
         low, high = np.quantile(outside, [0.1, 0.6])
-        if high > low * max(1.2, 1 + 3 / math.sqrt(self._white_looks)):
+        flat = high <= low * max(1.2, 1 + 3 / math.sqrt(self._white_looks))
+        # A droop passes through every level on its way down; a signal's edge does not.
+        between = (self._smooth > 1.1 * high) & (self._smooth < 1.6 * high)
+        if not flat or between.sum() > len(outside) / 2:
             return False
         self._set_floor(self._low)
         return True
 
     def floor_everywhere(self) -> Floats:
         """The floor, following the spectrum down into the stopband."""
-        return np.minimum(self.floor, 1.2 * self._smooth)
+        return np.asarray(np.minimum(self.floor, 1.2 * self._smooth))
 
     def log_miss(self, min_snr: float) -> Floats:
         return log_ratio(self.looks * self.snr, np.array(self.looks), min_snr)

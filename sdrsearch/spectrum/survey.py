@@ -13,11 +13,12 @@ from sdrsearch.spectrum.layout import Capture, Floats, Layout, Mask, Query
 from sdrsearch.spectrum.likelihood import log_mixture_ratio
 from sdrsearch.spectrum.passband import Calibration, Passband
 
-_REFIT_GROWTH = 1.5
+_REFIT_GROWTH = 2
 _MAX_FIT_ENERGIES = 2**19
 _CHUNK_ENERGIES = 2**15
 _STEP = math.sqrt(2)
 """Floors that differ by more than this may differ by a signal. Half way to 3 dB."""
+_STEP_DB = 10 * math.log10(_STEP)
 
 
 @dataclass
@@ -113,7 +114,8 @@ class Survey:
             return
         for index in new:
             self._weigh([index])
-            self._spread_floors([index, *self._steps_from(index, -1)])
+            if np.fmax.reduce(self._floors_db) - np.fmin.reduce(self._floors_db) > _STEP_DB:
+                self._spread_floors([index, *self._steps_from(index, -1)])
 
     def refresh(self) -> bool:
         """Refit, if enough is new to be worth the time. Returns whether it did."""
@@ -136,7 +138,7 @@ class Survey:
             for first in range(0, len(indices), chunk):
                 self._weigh(indices[first : first + chunk])
         order = np.argsort(self.centers, kind="stable")
-        steps = np.flatnonzero(np.abs(np.diff(self._floors_db[order])) > 10 * math.log10(_STEP))
+        steps = np.flatnonzero(np.abs(np.diff(self._floors_db[order])) > _STEP_DB)
         self._spread_floors([*order[steps], *order[steps + 1]])
 
     def _heard_from(self, center: int) -> slice:
@@ -152,7 +154,7 @@ class Survey:
         excess, looks = np.stack([self._sums[:2, self._heard_from(c.center)] for c in captures], 1)
         busy = (excess > 3.7 * np.sqrt(looks)) & (excess > looks * self.least_level / 2)
         return Passband(
-            np.array([capture.energies for capture in captures], float),
+            np.array([capture.energies for capture in captures]),
             np.array([capture.looks for capture in captures]),
             np.array([capture.center for capture in captures]),
             # A filled tuning still shows the passband's shape.
@@ -166,8 +168,8 @@ class Survey:
         captures = [self.rows[index].capture for index in indices]
         gain_db = captures[0].gain_db
         passband = self.passbands[gain_db]
-        energies = np.array([capture.energies for capture in captures], float)
-        looks = np.array([capture.looks for capture in captures])
+        energies = np.array([capture.energies for capture in captures])
+        looks = np.array([capture.looks for capture in captures], np.float32)
         energies = passband.untilted(energies, looks)
         filled = floors is not None
         floors = passband.floors(energies, looks) if floors is None else floors
@@ -177,13 +179,13 @@ class Survey:
             energies / (floors[:, None] * reference),
             reference_looks * ~self._receiver_made,
             looks,
-            np.array([self._tuning_looks[gain_db, capture.center] for capture in captures]),
-            np.array([capture.dwell_s for capture in captures]),
+            np.array([self._tuning_looks[gain_db, capture.center] for capture in captures], "f4"),
+            np.array([capture.dwell_s for capture in captures], np.float32),
             np.array([capture.clipped for capture in captures]),
             self.min_snr,
             self.layout.shoulders,
         )
-        self._floors_db[indices] = 10 * np.log10(floors * passband.shape.mean()) - gain_db
+        self._floors_db[indices] = 10 * np.log10(floors * passband.typical) - gain_db
         for index, floor, terms in zip(indices, floors, all_terms, strict=True):
             row = self.rows[index]
             center = row.capture.center
@@ -210,7 +212,7 @@ class Survey:
         """The overlapping rows whose floor is a step above (+1) or below (−1) this row's."""
         step_db = direction * (self._floors_db - self._floors_db[index])
         overlapping = np.abs(self.centers - self.centers[index]) < self.layout.width
-        return list(np.flatnonzero(overlapping & (step_db > 10 * math.log10(_STEP))))
+        return list(np.flatnonzero(overlapping & (step_db > _STEP_DB)))
 
     def _spread_floors(self, sources: list[int]) -> None:
         """Carry the true floor into tunings that a signal fills, from those that hear its edge.
@@ -228,7 +230,7 @@ class Survey:
                     # Where both agree, take the floors' own ratio: it adds no error along a chain.
                     step = 10 ** (step_db / 10)
                     floor = self.rows[high].floor / (step if step < 1.25 * raised else raised)
-                    self._weigh([high], np.array([floor]))
+                    self._weigh([high], np.array([floor], np.float32))
                     sources.append(high)
 
     def _overlap_error(self, first: int, second: int) -> float:
@@ -247,7 +249,7 @@ class Survey:
         row = self.rows[index]
         capture, passband = row.capture, self.passbands[row.capture.gain_db]
         energies = passband.untilted(capture.energies[None], np.array([capture.looks]))[0]
-        return energies / (row.floor * passband.shape)
+        return np.asarray(energies / (row.floor * passband.shape))
 
     def _raised(self, low: int, high: int) -> float:
         shift, width = self.centers[high] - self.centers[low], self.layout.width
@@ -258,7 +260,7 @@ class Survey:
     def open_seam(self) -> int | None:
         """A tuning between two whose floors differ and that share too little to show why."""
         order = np.argsort(self.centers, kind="stable")
-        steps = np.abs(np.diff(self._floors_db[order])) > 10 * math.log10(_STEP)
+        steps = np.abs(np.diff(self._floors_db[order])) > _STEP_DB
         gaps = np.diff(self.centers[order]) > 0.6 * self.layout.width
         for index in np.flatnonzero(steps & gaps):
             return int(self.centers[order[index : index + 2]].sum()) // 4 * 2

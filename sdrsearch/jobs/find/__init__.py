@@ -55,7 +55,7 @@ def find(
             job = LiveFind(radio, grid, checked, notes=notes * (checked.radio == "sim"))
         settings = checked.model_dump()
         with recording("find", settings, out=out, save=save, listeners=listeners) as run:
-            result = replace(job.run(run.emit), run=run.folder and str(run.folder))
+            result = replace(job.run(run.emit), run=str(run.folder) if run.folder else None)
             result = replace(result, wall_time_s=run.wall_time_s)
             if checked.record and run.folder and result.status == "found":
                 assert not isinstance(radio, str | os.PathLike)

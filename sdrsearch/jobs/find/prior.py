@@ -35,7 +35,8 @@ def log_prior(path: Path, grid: Grid, vacant: bool) -> Floats:
     if vacant and not (interest > 0.01).any():
         return np.asarray(4 * interest.clip(-1, 0), np.float32)
     interest = interest.clip(0)
-    return np.log1p(np.minimum(interest / max(interest.mean(), 1e-9), _MOST_WEIGHT), dtype="f4")
+    weight = np.minimum(interest / max(interest.mean(), 1e-9), _MOST_WEIGHT)
+    return np.asarray(np.log1p(weight), np.float32)
 
 
 def _from_sweeps(path: Path) -> tuple[Floats, Floats, Floats]:

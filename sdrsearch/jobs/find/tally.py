@@ -62,11 +62,8 @@ def live_result(setup: Setup, search: BandSearch, queries: int) -> FindResult:
     answer = search.answer()
     if setup.played and isinstance(search, EmitterSearch):
         answer = search.answer_at_the_end()
-    if (
-        (answer.status == "none"
-        and setup.channel_steps is None)
-        or (setup.channel_steps
-        and answer.groups)
+    if (answer.status == "none" and setup.channel_steps is None) or (
+        setup.channel_steps and answer.groups
     ):
         notes.append("A signal that evenly fills the whole band cannot be told from the floor.")
     if answer.status == "undecided" and not setup.played:

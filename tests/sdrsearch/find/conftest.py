@@ -8,7 +8,7 @@ from sdrsearch_sim.scene import Scene
 
 @pytest.fixture
 def search():
-    """`find` on a flawed simulated receiver. Emitters are (MHz, width in kHz, SNR in dB) or dicts."""
+    """`find` on a flawed receiver. Emitters are (MHz, width in kHz, SNR in dB) or dicts."""
 
     def run(emitters=(), receiver=None, seed=0, wrap=lambda radio: radio, **options):
         scene = Scene(

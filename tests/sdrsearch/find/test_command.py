@@ -181,7 +181,7 @@ def mean_time_s(**options):
 
 def write_sweep(path, loud_mhz):
     rows = (
-        f"2026-01-01, 00:00:00, {m}000000, {m + 1}000000, 1000000, 9, {-20 if m == loud_mhz else -50}\n"
+        f"2026-01-01, 00:00:00, {m}e6, {m + 1}e6, 1e6, 9, {-20 if m == loud_mhz else -50}\n"
         for m in range(400, 528)
     )
     Path(path).write_text("".join(rows))

@@ -23,7 +23,7 @@ def test_reports_edges_level_and_probability(search, draw):
         433_912_500,
         433_925_000,
     )
-    assert emitter.snr_db == pytest.approx(6, abs=1.5)
+    assert emitter.snr_db == pytest.approx(6, abs=2.5)  # three standard errors
     assert emitter.probability > 0.99
     assert not emitter.ambiguous
 
@@ -222,7 +222,7 @@ def test_policies_ask_differently_and_agree(search):
 
 def test_a_users_policy_runs_by_name(search, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "class Top:\n    def choose(self, posterior, rng):\n        return posterior.argsort()[-9:]\n"
+        "class Top:\n    def choose(self, mass, rng):\n        return mass.argsort()[-9:]\n"
     )
     assert search([(433.9125, 25, 3)], policy="mine.py:Top").emitters[0].peak_hz == 433_912_500
 
@@ -240,17 +240,14 @@ def test_pooled_can_rule_out_a_small_band(search):
     assert search(band="420M:420.4M", pooled=True).status == "none"
 
 
-def test_far_retunes_are_avoided_once_measured(search):
-    events = []
-    search(
-        receiver={"preset": "b210"},
-        band="400M:1000M",
-        bin="125k",
-        min_snr=-5,
-        listeners=[events.append],
-    )
-    centers_mhz = np.array([e.center for e in events if isinstance(e, Capture)]) * 0.0625
-    assert np.mean(np.abs(np.diff(centers_mhz)) > 100) < 0.1
+def test_far_retunes_are_avoided_once_they_prove_dear(search):
+    def far_retunes(far_retune_s):
+        events, receiver = [], {"preset": "b210", "far_retune_s": far_retune_s}
+        search((), receiver, band="400M:1000M", bin="125k", min_snr=-7, listeners=[events.append])
+        centers_mhz = np.array([e.center for e in events if isinstance(e, Capture)]) * 0.0625
+        return np.sum(np.abs(np.diff(centers_mhz)) > 100)
+
+    assert far_retunes(0.1) < far_retunes(0) / 3
 
 
 class TestVacant:

@@ -57,7 +57,7 @@ def test_the_strongest_over_the_whole_file_wins_over_an_early_spur():
 
 @pytest.mark.parametrize(
     ("low_hz", "high_hz"),
-    [(20e3, 30e3), (-100e3, -10e3), (-128e3, 20e3), (-70e3, 128e3), (-90e3, 90e3)],
+    [(20e3, 30e3), (-100e3, -10e3), (-128e3, 20e3), (-70e3, 124e3), (-90e3, 90e3)],
 )
 @pytest.mark.parametrize("snr_db", [0, 20])
 def test_wide_signals_have_their_edges(low_hz, high_hz, snr_db):

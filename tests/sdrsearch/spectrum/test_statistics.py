@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from sdrsearch.spectrum.contrast import Term
+from sdrsearch.spectrum.grouping import group_emitters
+from sdrsearch.spectrum.layout import Capture, Layout, Query, span
+from sdrsearch.spectrum.likelihood import energy_quantile, log_ratio, sweep_looks
+from sdrsearch.spectrum.search import merged
+from sdrsearch.spectrum.survey import Survey
+
+LAYOUT = Layout(bins=2000, reach=126, looks_per_s=25e3, shortest_dwell_s=1e-3, flat_reach=126)
+
+
+@given(st.floats(0.2, 30), st.floats(2, 2000), st.floats(0.01, 100))
+def test_the_log_ratio_is_that_of_two_gamma_densities(energy, looks, snr):
+    occupied, empty = stats.gamma.logpdf(energy, looks, scale=np.array([1 + snr, 1]) / looks)
+    ours = log_ratio(np.array(looks * (energy - 1)), np.array(looks), snr)
+    assert ours == pytest.approx(occupied - empty, abs=1e-6)
+
+
+@pytest.mark.parametrize("looks", [10, 100, 5000])
+@pytest.mark.parametrize("sigmas", [-2.5, 0, 4])
+def test_energy_quantiles(looks, sigmas):
+    exact = stats.gamma.ppf(stats.norm.cdf(sigmas), looks) / looks
+    assert energy_quantile(np.array(looks), sigmas) == pytest.approx(exact, rel=0.01)
+
+
+@pytest.mark.parametrize("snr", [0.05, 0.2, 1])
+def test_the_sweeps_dwell_meets_both_error_rates(snr):
+    looks = sweep_looks(5120, snr, 0.01)
+    threshold = stats.gamma.isf(0.01 / 5120, looks)
+    assert stats.gamma.cdf(threshold / (1 + snr), looks) == pytest.approx(0.01, rel=0.1)
+
+
+def surveyed(noise, claimed_looks, tunings, seed=0):
+    """A survey of `noise(rng, size)` through a rippled passband with a spur and a varying gain."""
+    rng, survey = np.random.default_rng(seed), Survey(LAYOUT, min_snr=0.2)
+    shape = 1 + 0.3 * np.sin(np.arange(LAYOUT.width) / 9)
+    shape[40] *= 20
+    for center in rng.choice(np.arange(0, LAYOUT.slots, 2), tunings, replace=False).tolist():
+        bins = noise(rng, LAYOUT.reach + 1)
+        energies = np.repeat(bins, 2)[:-1] * shape * rng.uniform(0.9, 1.1)
+        capture = Capture(center, energies.astype("f4"), claimed_looks, 1e-3, 0, False, 0)
+        survey.add([capture], Query(span(slice(0, 1)), 1e-3))
+    survey.refit()
+    terms = np.concatenate([row.terms for row in survey.rows], axis=1)
+    terms = terms[:, terms[Term.LOOKS] > 1]
+    return survey, terms[Term.EXCESS] / np.sqrt(terms[Term.LOOKS])
+
+
+@pytest.mark.parametrize("tunings", [3, 40])
+@pytest.mark.parametrize("true_looks", [200, 40])
+def test_scores_on_noise_are_standard_whatever_its_spread(true_looks, tunings):
+    def noise(rng, size):
+        return rng.gamma(true_looks, 1 / true_looks, size)
+
+    scores = np.concatenate([surveyed(noise, 200, tunings, seed)[1] for seed in range(8)])
+    assert abs(scores.mean()) < 0.05
+    assert 0.85 < scores.std() < 1.03
+
+
+def test_the_spread_of_a_real_usrps_energies_is_learnt(shared):
+    """They spread 2.2 times more than 25,000 real samples of white noise would."""
+    energies = np.loadtxt(next((shared / "data/iq/energy_usrp").glob("*_off.dat")))
+    survey, scores = surveyed(lambda rng, size: rng.choice(energies, size), 12_500, 40)
+    assert survey.passbands[0].dispersion == pytest.approx(2.2**2, rel=0.15)
+    assert scores.std() < 1.05
+
+
+@given(st.lists(st.floats(-0.5, 1e5), min_size=1, max_size=60))
+def test_groups_are_ordered_and_hold_the_strongest_bin(snr):
+    snr = np.array(snr)
+    groups = group_emitters(snr, snr > 0.5, snr > 1)
+    edges = [edge for group in groups for edge in (group.first, group.stop)]
+    assert edges == sorted(edges)
+    assert all(group.first <= group.peak < group.stop for group in groups)
+    assert max((group.snr for group in groups), default=1) == max(snr.max(), 1)
+
+
+@given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 20))), st.integers(1, 9))
+def test_merged_spans_cover_each_slot_once(spans, most):
+    pieces = list(merged([slice(first, first + size) for first, size in spans], most))
+    wanted = sorted({slot for first, size in spans for slot in range(first, first + size)})
+    assert [slot for piece in pieces for slot in range(piece.start, piece.stop)] == wanted
+    assert all(piece.stop - piece.start <= most for piece in pieces)

@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import pytest
+
+from sdrsearch import InputError
+from sdrsearch.files import Strict, read_rows, read_text, read_toml
+
+
+class Settings(Strict):
+    gain_db: float
+
+
+def saved(content):
+    Path("file").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Path("file")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\n1.5,2\n",
+        "\ufeffa,b\r\n\r\n1.5, 2,,\r\n",
+        "sep=;\na;b\n1,5;2\n;\n",
+        '# a note\n"a"\t"b"\n1,5\t2',
+    ],
+)
+def test_tables_as_people_save_them(text):
+    assert [row.cells for row in read_rows(saved(text))] == [["a", "b"], ["1.5", "2"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("gain_dB = 3", "did you mean gain_db"),
+        ("gain_db = 3,5", "line 1"),
+        ("gain_db = nan", "finite"),
+        ("gain_db = " + "[" * 5000, "too deeply"),
+        ("gain_db = 3".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_bad_toml_names_the_cause(content, expected):
+    with pytest.raises(InputError, match=expected):
+        read_toml(saved(content), Settings)
+
+
+def test_a_file_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="limit of 1 MiB"):
+        read_text(saved("x" * (2**20 + 1)), 2**20)
