@@ -13,12 +13,14 @@ import numpy as np
 
 from sdrsearch.beams.beam import Real
 from sdrsearch.beams.belief import Belief, Path
+from sdrsearch.beams.power import PowerBelief
 from sdrsearch.beams.space import Probes, Space
 from sdrsearch.beams.verdict import Verdict, by_readings_alone, verdict
 
 MAX_PATHS = 4
 _DIRECT_LOOK = 0.3  # Σ gain³: one beam within 1.7 dB of the best is enough, and wide ones are not
 _CLUSTER_BEAMS = 3
+_NEIGHBOUR_BEAMS = {1: 1.8, 2: 0.9}  # by the number of angles searched
 _BATCH_VALUES = 2**18
 _RIVAL_CAUTION = 10  # a rival is weighed against a fit of the first path that it has itself bent
 
@@ -89,7 +91,7 @@ class Evidence:
 
     def _replayed(self, others: list[Path], *, is_rival: bool = False) -> Belief:
         # Paths come in clusters, and a close one is the likeliest to have misled the search.
-        near = self.space.prior * self.space.around(others[0].hypothesis, _CLUSTER_BEAMS)
+        near = self.space.prior * (self.space.apart(others[0].hypothesis) < _CLUSTER_BEAMS)
         belief = self.lead.beside(others, 0.7 * self.space.prior + (0.3 / near.sum()) * near)
         belief.is_rival = is_rival
         batch = max(1, _BATCH_VALUES // self.space.size)
@@ -165,8 +167,22 @@ class Evidence:
         elif room and rival.absent < 0.1 and self.pilots < 2 * self._cleared_after:
             # A weaker path draws the belief to itself, and would hide a stronger one.
             self.doubt = Doubt(rival, rival.mass)
+        elif unseen := self._unseen_neighbour():
+            self.doubt = Doubt(self.lead, self.lead.mass, unseen)
         else:
             self.status = "found"
+
+    def _unseen_neighbour(self) -> Probes | None:
+        """Close paths can cancel in a wide beam's power, so pencil beams look to either side."""
+        radius = _NEIGHBOUR_BEAMS.get(self.space.positions.shape[1])
+        if radius is None or self.space.stored or not isinstance(self.lead, PowerBelief):
+            return None
+        apart = self.space.apart(int(self.lead.mass.argmax()))
+        unseen = np.flatnonzero((apart < radius) & (self._exposure < _DIRECT_LOOK))
+        if not len(unseen):
+            return None
+        aim = np.abs(apart[unseen] - apart[unseen].min() - 0.35).argmin()
+        return self.space.pointing(unseen[[aim]])
 
     def is_placed(self, belief: Belief, probability: float) -> bool:
         """Whether a beam has looked at the likeliest direction, and holds this much of the mass."""

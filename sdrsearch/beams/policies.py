@@ -72,6 +72,8 @@ def _two_level(turn: Turn) -> Iterator[Probes]:
             totals.flat[number] += turn.last_power
         winners = np.unravel_index(totals.argmax(), totals.shape)
         yield from _each([each[won] for each, won in zip(sectors, winners, strict=True)])
+        while check := turn.evidence.doubt.check:
+            yield check
 
 
 def _sectors(end: End) -> list[Forms]:

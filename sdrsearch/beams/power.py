@@ -20,6 +20,7 @@ from sdrsearch.beams.belief import Belief, Key, Path, Readings, against, draw_ro
 _FLOOR_RIPPLE = 0.04  # between beams, as a share of the floor
 _GAIN_RIPPLE = 0.15  # between beams, as a share of the power taken from the path
 _FLICKER = 0.02  # of the gain, from pilot to pilot; without it, equal readings suggest a high SNR
+_CANCELLING = 3  # two paths cancel far more often than a normal law of their variance allows
 _OTHER_PATH_RIPPLE = 0.3
 _FLOOR_SLACK = 0.08  # in a known floor's amplitude; it also bridges the steps between levels
 _DYNAMIC_RANGE = 10 ** (-32 / 20)  # a floor further below the readings is lost in pattern errors
@@ -82,7 +83,7 @@ class Levels:
         share = self.noise_share * self.floor
         power = steady + self.floor
         passing = (2 * share) * steady + share * self.floor + (_FLICKER * power) ** 2
-        lasting = own * (_GAIN_RIPPLE**2 * own + 2 * (leak + known))
+        lasting = own * (_GAIN_RIPPLE**2 * own + 2 * (leak + _CANCELLING * known))
         lasting += leak * (leak + 2 * known) + (_OTHER_PATH_RIPPLE * known) ** 2 + _FLOOR_RIPPLE**2
         return power, passing, lasting
 

@@ -6,7 +6,6 @@ from functools import reduce
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from sdrsearch.beams.beam import Beam, Complex, Indices, Real
 from sdrsearch.beams.ends import End, Forms, StoredEnd
@@ -83,8 +82,9 @@ class Space:
             self._lobes[index] = power / self._best_gain
         return self._lobes[index]
 
-    def around(self, index: int, beamwidths: float) -> NDArray[np.bool_]:
-        return np.asarray(np.abs(self.positions - self.positions[index]).max(axis=1) < beamwidths)
+    def apart(self, index: int) -> Real:
+        """Each hypothesis's distance from one, in beamwidths."""
+        return np.asarray(np.abs(self.positions - self.positions[index]).max(axis=1))
 
     def contenders(self, likeliest: Indices) -> Probes:
         """The few stored beams that may be the best one."""
