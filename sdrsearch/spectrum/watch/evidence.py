@@ -39,6 +39,11 @@ class Evidence:
         offset = slot - self.first
         return 0 <= offset < len(self.snr) and bool(self.terms[Term.LOOKS, offset] > 0)
 
+    def raw_level(self, slot: int) -> float:
+        """The slot's energy over the floor, whatever the passband is thought to be."""
+        floor_db = self.floor_db + self.capture.gain_db
+        return float(self.capture.energies[slot - self.first] / 10 ** (floor_db / 10))
+
     def above(self, squelch: float) -> tuple[Floats, Floats]:
         """Excess and looks by offset, with signals of an SNR under `squelch` taken for noise."""
         excess, looks = self.terms[Term.EXCESS], self.terms[Term.LOOKS]
@@ -105,11 +110,14 @@ class Scales:
         centers = np.array([capture.center for capture in ring.captures])
         slots = centers[:, None] + np.arange(-layout.reach, layout.reach + 1)
         busy: Mask = (self._busy.take(slots, mode="clip") > 0) & (slots % layout.slots == slots)
+        # A signal that fills a tuning drowns its spurs, so such captures teach a false passband.
+        filled = busy.mean(axis=1) > 0.75
+        kept = ~filled | (len(filled) - filled.sum() < _FIRST_FIT)
         ring.passband = Passband(
-            np.array([capture.energies for capture in ring.captures], float),
-            np.array([capture.looks for capture in ring.captures]),
-            centers,
-            busy & (busy.mean(axis=0) < 0.9),
+            np.array([capture.energies for capture in ring.captures], float)[kept],
+            np.array([capture.looks for capture in ring.captures])[kept],
+            centers[kept],
+            busy[kept] & (busy[kept].mean(axis=0) < 0.9),
             tolerance=min(self._min_snr, 1) / 4,
         )
         ring.unfitted, ring.visits = 0, Counter(centers.tolist())
@@ -124,10 +132,9 @@ class Scales:
         ratio = energies / (floor * reference)
         floor *= float(passband.shape[layout.reach // 2]) / 10 ** (capture.gain_db / 10)
         lift = self.plateaus.lift(capture, floor, ratio[0], capture.looks / passband.dispersion)
-        ratio *= lift
         terms = contrast(
             passband,
-            ratio,
+            ratio * lift,
             reference_looks * (self._distrusted_until <= self._count),
             looks,
             looks * max(ring.visits[capture.center], 1),

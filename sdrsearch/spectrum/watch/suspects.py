@@ -44,11 +44,13 @@ class Suspect:
     def query(self, patrol: Patrol) -> Query:
         self._asked += 1
         if self._asked >= _MOST_CAPTURES:
-            self.verdict = Verdict.BURST
+            self.verdict = Verdict.RECEIVER
         return patrol.at(self.center) if self._retrying else patrol.beside(self.slot, self.center)
 
     def hear(self, evidence: Evidence) -> None:
         if self.verdict or not evidence.hears(self.slot):
+            if self._retrying and evidence.capture.center == self.center:
+                self.verdict = self.verdict or Verdict.RECEIVER
             return
         excess, looks = evidence.terms[: Term.LOOKS + 1, self.slot - evidence.first]
         nats = float(log_ratio(excess, looks, self._level))
@@ -63,7 +65,9 @@ class Suspect:
         elif evidence.capture.center == self.center and self._retrying:
             self._same_nats += nats
             if self._same_nats <= -_CONFIRMING_NATS:
-                self.verdict = Verdict.BURST
+                # It may only seem to have ended, because the passband has since learnt it.
+                fall = self.heard[0].raw_level(self.slot) / evidence.raw_level(self.slot)
+                self.verdict = Verdict.BURST if fall > 1 + self._level / 2 else Verdict.RECEIVER
             elif self._same_nats >= _REFUTING_NATS:
                 self._same_nats, self._retrying = 0.0, False
                 self._repeats += 1

@@ -1,5 +1,6 @@
 """Ask and tell for as long as a band is watched, in memory that does not grow."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -71,6 +72,7 @@ class Watcher:
         self._full_gain_db = -np.inf
         self._suspects: list[Suspect] = []
         self._suspected = np.zeros(layout.slots, np.int16)
+        self._bursts: deque[tuple[int, int]] = deque(maxlen=3)
         self._edge_query: Query | None = None
         self._routine = self._looking_for_edge = False
 
@@ -157,6 +159,17 @@ class Watcher:
         self._suspects.remove(suspect)
         self._suspected[suspect.slots] -= 1
 
+    def _is_receivers_own(self, suspect: Suspect) -> bool:
+        """A lone burst is, if it lies on a spur, or where one at another frequency just did."""
+        if suspect.verdict is not Verdict.BURST:
+            return suspect.verdict is Verdict.RECEIVER
+        offset = suspect.slot - suspect.center + self.layout.reach
+        repeated = any(
+            abs(offset - earlier) <= 1 < abs(suspect.slot - slot) for slot, earlier in self._bursts
+        )
+        self._bursts.append((suspect.slot, offset))
+        return repeated or bool(self._scales.worth[offset] < 0.5)
+
     def _conclude(self, news: News) -> None:
         while self._suspects and not self._edge_query:
             suspect = self._suspects[0]
@@ -164,7 +177,7 @@ class Watcher:
                 pass
             elif suspect.verdict is None:
                 return
-            elif suspect.verdict is Verdict.RECEIVER:
+            elif self._is_receivers_own(suspect):
                 first = suspect.center - self.layout.reach
                 start, stop = suspect.slots.start - first, suspect.slots.stop - first
                 self._scales.distrust(slice(max(start, 0), stop))
