@@ -21,6 +21,7 @@ _END_BURST, _TIMEOUT, _OVERFLOW = 2, -1, -4
 _READ_TIMEOUT_US = 100_000
 _DRAIN_TIMEOUT_US = 10_000
 _DRAIN_TIMEOUTS = 3  # one alone may be a hiccup
+_LONGEST_DRAIN_S = 5.0
 _MAX_BURST_SAMPLES = 2**27  # UHD counts a burst in 28 bits
 _BLOCK_SAMPLES = 2**17  # handled in under a millisecond, so the device's queue never fills
 _LEAST_KEPT_SAMPLES = 4096
@@ -136,7 +137,7 @@ class Stream:
 
     def _drain(self) -> None:
         """UHD stops the device and keeps what it had already sent."""
-        deadline_s = time.monotonic() + MAX_STALLS * STALL_S
+        deadline_s = time.monotonic() + _LONGEST_DRAIN_S
         timeouts = 0
         while timeouts < _DRAIN_TIMEOUTS:
             silent = self._read(self._scratch, _DRAIN_TIMEOUT_US) in (0, _TIMEOUT)

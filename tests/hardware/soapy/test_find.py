@@ -1,5 +1,8 @@
 """`find` through the real SoapySDR, on each kind of radio and under each fault."""
 
+import itertools
+from types import SimpleNamespace
+
 import pytest
 from stand_in import SURVIVABLE_FAULTS
 
@@ -11,7 +14,7 @@ EMITTERS = [
     Emitter(center_hz=433.9125e6, width_hz=25e3, snr_db=25),
     Emitter(center_hz=438.2625e6, width_hz=25e3, snr_db=8),
 ]
-# Every 25 kHz bin of the band is taken, but for 435.0 to 435.4 MHz.
+# A carrier every 100 kHz, but for a gap from 434.925 to 435.4 MHz.
 CROWD = [
     Emitter(center_hz=center_hz, snr_db=15)
     for center_hz in range(434_012_500, 437_000_000, 100_000)
@@ -22,16 +25,25 @@ CROWD = [
 @pytest.fixture
 def find(cli):
     def run(stand_in, *options, band="430M:442M"):
-        common = ["--band", band, "--bin", "25k", "--min-snr", 3, "--seed", 1, "--json"]
-        return cli("find", "--radio", stand_in.uri, *common, *options)
+        common = ["--band", band, "--bin", "25k", "--min-snr", 3, "--error", 1e-3, "--seed", 1]
+        return cli("find", "--radio", stand_in.uri, "--json", *common, *options)
 
     return run
 
 
-@pytest.fixture(params=[None, *SURVIVABLE_FAULTS])
-def faults(request, monkeypatch):
+@pytest.fixture(autouse=True)
+def steady_clock(monkeypatch):
+    """The planner goes by measured times, so a real clock would make each run another draw."""
+    now = itertools.count(0, 5e-4).__next__
+    clock = SimpleNamespace(monotonic=now, perf_counter=now, sleep=lambda seconds: None)
+    monkeypatch.setattr(stream, "time", clock)
     monkeypatch.setattr(stream, "STALL_S", 0.005)
-    monkeypatch.setattr(stream, "_READ_TIMEOUT_US", 2000)
+    monkeypatch.setattr(stream, "_READ_TIMEOUT_US", 100)
+    monkeypatch.setattr(stream, "_DRAIN_TIMEOUT_US", 100)
+
+
+@pytest.fixture(params=[None, *SURVIVABLE_FAULTS])
+def faults(request):
     return {request.param: 2 if request.param in ("short_read", "slow_lock") else 7}
 
 
