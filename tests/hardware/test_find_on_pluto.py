@@ -33,7 +33,7 @@ CROWDED = Scene(
 )
 FAULTS = [
     *("timeout:3", "overflow:2", "error:3", "short-read:3", "dead:3", "disconnect:3"),
-    *("stall:7", "drop-write:17"),
+    *("stall:4", "drop-write:17"),
 ]
 
 
