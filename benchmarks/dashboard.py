@@ -1,4 +1,4 @@
-"""What the dashboard costs at 100,000 bins: the job's own thread, the server and the browser.
+"""What the dashboard costs at 100,000 bins: the job's process, the server and the browser.
 
 All times are CPU time. The browser's part needs Chromium on PATH.
 """
@@ -27,7 +27,7 @@ def interval(values_s):
 
 
 def share_of_a_watch(duration_s):
-    """The time that the job's thread spends on the page, over the rest of its time."""
+    """The time that the job's process spends on the page, over the rest of its time."""
     spent_s = 0.0
 
     def timed(event):
@@ -37,9 +37,10 @@ def share_of_a_watch(duration_s):
         spent_s += time.thread_time() - began_s
 
     with closing(LivePage()) as page:
-        began_s = time.thread_time()
+        began_s, all_threads_s = time.thread_time(), time.process_time()
         sdrsearch.watch(**BAND, duration=duration_s, save=False, listeners=[timed])
-        return spent_s / (time.thread_time() - began_s - spent_s)
+        own_s = time.thread_time() - began_s - spent_s
+        return (time.process_time() - all_threads_s) / own_s - 1
 
 
 class Timed:
@@ -86,7 +87,7 @@ def main():
     parser.add_argument("--frames", type=int, default=15)
     arguments = parser.parse_args()
     quick = arguments.quick
-    print(f"--ui adds {share_of_a_watch(1 if quick else 8):.1%} to the thread that runs a watch")
+    print(f"--ui adds {share_of_a_watch(1 if quick else 8):.1%} to a watch's own CPU time")
     if not (chromium := shutil.which("chromium")):
         print("Chromium is not on PATH, so frames are not timed")
         return

@@ -5,11 +5,14 @@ that it or a browser does can hold up the job, which only puts each event in a q
 """
 
 import os
+import pickle
+import re
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
@@ -35,7 +38,7 @@ class LivePage:
         assert self._process.stdout
         with self._process.stdout as announced:
             self.url = announced.readline().decode().strip()
-        self._lines: SimpleQueue[bytes | Callable[[], object]] = SimpleQueue()
+        self._messages: SimpleQueue[bytes | Callable[[], object]] = SimpleQueue()
         self._queued_bytes = self._sent_bytes = 0
         self._glimpser: Glimpser | None = None
         self._feeder = threading.Thread(target=self._feed, daemon=True)
@@ -56,31 +59,31 @@ class LivePage:
             self._glimpser = Glimpser(event.watcher)
         elif self._glimpser and name == "Capture":
             self._glimpser.hear(event)
-            if self._glimpser.is_due and self._lines.empty():
+            if self._glimpser.is_due and self._messages.empty():
                 self._glimpse(self._glimpser)
             return
         elif self._glimpser and name in ("Finished", "Stopped"):
             self._glimpse(self._glimpser)
-        line = _encoded(event)
-        self._queued_bytes += len(line)
-        self._lines.put(line)
+        message = _encoded(event)
+        self._queued_bytes += len(message)
+        self._messages.put(message)
         if self._queued_bytes - self._sent_bytes > _MOST_WAITING_BYTES:
             print("The dashboard cannot keep up, so the job goes on without it.", file=sys.stderr)
             self.close()
 
     def _glimpse(self, glimpser: "Glimpser") -> None:
         if make := glimpser.take():
-            self._lines.put(make)
+            self._messages.put(make)
 
     def _feed(self) -> None:
         assert self._process.stdin
         with suppress(OSError), self._process.stdin as pipe:
-            while line := self._lines.get():
-                if callable(line):
-                    pipe.write(_encoded(line()))
+            while message := self._messages.get():
+                if callable(message):
+                    pipe.write(_encoded(message()))
                 else:
-                    self._sent_bytes += pipe.write(line)
-                if self._lines.empty():
+                    self._sent_bytes += pipe.write(message)
+                if self._messages.empty():
                     pipe.flush()
 
     def wait(self) -> None:
@@ -89,28 +92,31 @@ class LivePage:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
-        self._lines.put(b"")
+        self._messages.put(b"")
         self._feeder.join()
-        self._lines = SimpleQueue()
+        self._messages = SimpleQueue()
 
 
 def _encoded(event: object) -> bytes:
-    from sdrsearch.runs.journal import _ENCODER, _event_name, _stored_fields
+    """The event's record, as the journal has it. JSON would take many times as long."""
+    name = re.sub(r"\B(?=[A-Z])", "_", type(event).__name__).lower()
+    return pickle.dumps({"event": name, **_plain(event)})
 
-    record = {"event": _event_name(type(event).__name__), **_stored_fields(event)}
-    return f"{_ENCODER.encode(record)}\n".encode()
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {f.name: _plain(getattr(value, f.name)) for f in fields(value) if f.repr}
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _arriving() -> Iterator[dict[str, Any]]:
-    from sdrsearch.runs.journal import _DECODER
-
-    for line in sys.stdin.buffer:
-        if line.endswith(b"\n"):
-            record = _DECODER.decode(line.decode())
-            last = record["event"] in ("finished", "stopped")
+    """From the job that started this process, and from nowhere else."""
+    name = ""
+    with suppress(EOFError, pickle.UnpicklingError):  # the job was killed
+        while name not in ("finished", "stopped"):
+            record = pickle.load(sys.stdin.buffer)
+            name = record["event"]
             yield record
-            if last:
-                return
 
 
 def _serve() -> None:

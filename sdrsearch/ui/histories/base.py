@@ -56,8 +56,7 @@ class Happening:
 
     def to_json(self) -> Record:
         since = format_seconds(self.time_s) if self.time_s else "0 s"
-        when = self.at[5:19].replace("T", " ") if self.at else since
-        return {"step": self.step, "time": when, "kind": self.kind, "text": self.text}
+        return vars(self) | {"time": self.at[11:19] if self.at else since}
 
 
 class History(ABC):

@@ -97,9 +97,11 @@ async function showFrame() {
   $("source").textContent = [frame.source, run.folder].filter(Boolean).join(" · ");
   fill("figures", Object.entries(frame.figures), ([name, value]) =>
     element("div", "", element("dt", name), element("dd", value)));
-  fill("events", frame.events, (event) =>
-    row([event.time, event.kind, event.text].map((text) => element("td", text)),
-      () => goTo(event.step), event.kind));
+  fill("events", frame.events, (event) => {
+    const cells = [event.time, event.kind, event.text].map((text) => element("td", text));
+    cells[0].title = event.at ?? "";
+    return row(cells, () => goTo(event.step), event.kind);
+  });
   $("found").hidden = $("unzoom").hidden = !isBand;
   if (isBand) {
     $("found-title").textContent = frame.vacant ? "Free channels" : "Emitters";

@@ -143,6 +143,17 @@ def test_a_stored_watch(serve, watched):
     assert occupancy == pytest.approx([1, 0, 0.25], abs=0.05)
 
 
+@pytest.mark.parametrize("job", ["find", "align"])
+def test_a_live_page_shows_what_the_stored_run_does(serve, scene, job):
+    with closing(live.LivePage()) as page:
+        source = {"find": scene, "align": "sim"}[job]
+        getattr(sdrsearch, job)(source, seed=1, out="run", listeners=[page.tell])
+        assert settled(page.url)["status"] == "found"
+        shown = get(page.url, "/frame")
+    assert shown[0] == 200
+    assert shown == get(serve(sdrsearch.load_run("run")), "/frame")
+
+
 def test_a_live_watch_keeps_a_burst_between_two_glimpses(changing_scene, monkeypatch):
     monkeypatch.setattr(glimpses, "_SHORTEST_S", 1e6)
     with closing(live.LivePage()) as page:
