@@ -33,4 +33,4 @@ def hint(name: str, known: Iterable[str]) -> str:
     """The remedy for a name that is not among `known`."""
     names = list(known)[:2000]
     near = difflib.get_close_matches(name, names, n=1)
-    return f"did you mean {near[0]}?" if near else f"there are: {', '.join(names):.300}"
+    return f"did you mean {near[0]}?" if near else f"there are: {', '.join(names) or 'none':.300}"

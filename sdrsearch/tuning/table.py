@@ -19,7 +19,7 @@ _MOST_LEVELS = 64  # a numeric column with more distinct values is cut into bins
 _ROWS_PER_BIN = 50  # which hold about this many rows a setting
 _BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_STARTS_AS_NUMBER = re.compile(r"[+\-−]?[.,]?\d[\d.,' ]*")
+_NUMBER_LIKE = re.compile(r"[+\-−]?[.,]?\d[\d.,' ]*(e[+-]?\d+)?")
 
 Columns = dict[str, list[str]]
 
@@ -51,7 +51,7 @@ def table_problem(
 
     bins = int(np.clip((len(places) / _ROWS_PER_BIN) ** (1 / len(specs)) + 0.5, 3, _MOST_LEVELS))
     levels = [
-        _levels(_settings(columns[name], name, places, path), name, spec, bins)
+        _levels(_settings(columns[name], name, spec, places, path), name, spec, bins)
         for name, spec in specs.items()
     ]
     rows: dict[tuple[Any, ...], list[float]] = {}
@@ -147,12 +147,17 @@ def _numbers(cells: list[str], name: str, places: list[str], path: Path) -> Floa
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def _settings(cells: list[str], name: str, places: list[str], path: Path) -> list[Any]:
-    """A parameter's column: numbers if most cells are, else text. None marks an empty cell."""
+def _settings(cells: list[str], name: str, spec: Any, places: list[str], path: Path) -> list[Any]:
+    """A parameter's column: numbers if most cells are, else text. None marks an empty cell.
+
+    Choices that include text, such as ["auto", 10, 20], make it text.
+    """
+    choices = spec if isinstance(spec, list) else []
     filled = [cell for cell in cells if cell.lower() not in _BLANKS]
-    numeric = sum(bool(_STARTS_AS_NUMBER.fullmatch(cell.lower().split("e")[0])) for cell in filled)
-    if numeric <= 0.9 * len(filled):
-        return [cell or None for cell in cells]
+    numeric = sum(bool(_NUMBER_LIKE.fullmatch(cell.lower())) for cell in filled)
+    if 2 * numeric <= len(filled) or any(isinstance(choice, str) for choice in choices):
+        spelling = {text.casefold(): text for text in [*reversed(cells), *map(str, choices)]}
+        return [spelling[cell.casefold()] or None for cell in cells]
     numbers = _numbers(cells, name, places, path)
     kind = int if np.all(np.isnan(numbers) | (numbers % 1 == 0)) else float
     return [None if math.isnan(number) else kind(number) for number in numbers.tolist()]

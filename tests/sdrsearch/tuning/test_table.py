@@ -28,6 +28,7 @@ def means(problem):
         CLEAN.replace(",", ";").replace(".", ",").replace("gain", " GAIN"),
         CLEAN.replace("2.5,a", "gain,mode,rate\n2.50,a"),
         CLEAN.replace("b,", "b,NaN"),
+        CLEAN.replace("2.5,a", "2.5,A"),
     ],
 )
 def test_a_table_as_people_save_it(text):
@@ -46,6 +47,11 @@ def test_ranges_and_choices_select_rows_and_weights_sum_columns():
     assert means(problem) == {(1.5, "a"): 4.5}
 
 
+def test_listed_choices_may_mix_text_and_numbers():
+    problem = read("gain,rate\nAuto,1\n10,2\n20,3\n", {"gain": ["auto", 10]})
+    assert means(problem) == {("auto",): 1, ("10",): 2}
+
+
 def test_json_records_with_nested_keys_and_scattered_settings():
     records = [{"tx": {"gain": n / 10}, "rx": {"snr": str(n)}} for n in range(200)]
     records[-1].pop("rx")
@@ -59,6 +65,7 @@ def test_json_records_with_nested_keys_and_scattered_settings():
         ("", "no column gain"),
         (CLEAN.replace("rate", "rates"), "did you mean rates"),
         (CLEAN.replace("5.5", "5.5 Mb/s"), "line 4: rate is '5.5 Mb/s'"),
+        (CLEAN.replace("2.5,b", "about 2,b"), "line 5: gain is 'about 2'"),
         (CLEAN.replace("5.5", "5,5"), "line 4 has 4 cells"),
         ("gain,mode,rate,rate\n1,a,2,3", "two columns"),
         ("gain,mode,rate\n1,a,\n", "no row has a value"),

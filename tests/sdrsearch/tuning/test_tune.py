@@ -64,7 +64,9 @@ def test_a_blocker_is_kept_out_by_a_narrow_bandwidth(cli):
 
 def test_a_pluto_is_tuned_through_its_real_library(cli, emulated_pluto):
     radio = f"pluto:{emulated_pluto().uri}"
-    outcome = cli("tune", "--radio", radio, "--emitter", "433.9125M", "--budget", 12, "--json", "--seed", 0)
+    outcome = cli(
+        "tune", "--radio", radio, "--emitter", "433.9125M", "--budget", 12, "--json", "--seed", 0
+    )
     assert outcome.json["value"] == pytest.approx(4, abs=1), outcome.err
     assert list(outcome.json["best"]) == ["gain_db", "bandwidth_hz"]
 
