@@ -8,6 +8,8 @@ from sdrsearch.jobs.align.events import Tracked
 from sdrsearch.runs.journal import Record
 from sdrsearch.units import format_seconds
 
+_NEW_PATH_DEG = 5  # a search that finds the same path again is not worth a line
+
 
 @dataclass(frozen=True, eq=False)
 class AlignResult(Aim):
@@ -65,13 +67,16 @@ class AlignResult(Aim):
 
     def _track_lines(self) -> list[str]:
         track = self.track or ()
-        lines, before = [], ""
-        for step in track:
-            if step.state == "blocked" != before:
-                lines.append(f"{step.time_s:8.2f} s  blocked")
-            elif step.state == "acquired" and before != "tracking":
+        lines = []
+        for before, step in zip((None, *track), track, strict=False):
+            was_deg = before.angle_deg if before else None
+            if step.angle_deg is None:
+                if before is None or was_deg is not None:
+                    lines.append(f"{step.time_s:8.2f} s  blocked")
+            elif was_deg is None or (
+                step.state == "acquired" and abs(step.angle_deg - was_deg) > _NEW_PATH_DEG
+            ):
                 lines.append(f"{step.time_s:8.2f} s  acquired at {step.angle_deg:+.1f}°")
-            before = step.state
         each = fmean(step.pilots for step in track)
         return [*lines, f"Tracked for {len(track)} steps, with {each:.1f} pilots a step."]
 
