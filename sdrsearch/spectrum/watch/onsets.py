@@ -13,7 +13,7 @@ from sdrsearch.spectrum.likelihood import log_ratio
 from sdrsearch.spectrum.watch.evidence import Evidence
 
 _LEVELS = 10 ** (np.array([[0], [3], [7], [14]]) / 10)
-_LEVEL_PRIOR = np.array([[0.4], [0.2], [0.2], [0.2]])
+_LEVEL_PRIOR = np.array([[0.7], [0.12], [0.1], [0.08]])
 _KEPT = 0.97
 """The share of its odds that a slot keeps at a visit, so that a deaf one cannot hog the radio."""
 _MOST_NATS = 80.0

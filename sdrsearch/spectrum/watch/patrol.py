@@ -20,7 +20,7 @@ _CENTERS_TRIED = 4
 def patrol_dwell_s(layout: Layout, min_snr: float, retune_s: float) -> float:
     """Short dwells come round sooner to a strong emitter; long ones lose less to retuning."""
     nat_s = 1 / (nats_per_look(min(min_snr, 1)) * layout.looks_per_s)
-    dwell_s = 0.8 * nat_s + 1.7 * math.sqrt(nat_s * retune_s)
+    dwell_s = nat_s + 2.6 * math.sqrt(nat_s * retune_s)
     return max(dwell_s, retune_s / 2, 32 / layout.looks_per_s, layout.shortest_dwell_s, 1e-3)
 
 

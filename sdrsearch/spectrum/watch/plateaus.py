@@ -9,6 +9,8 @@ from sdrsearch.spectrum.layout import Capture, Floats, Layout
 
 _STEP = math.sqrt(2)
 """Floors that differ by more than this may differ by a signal. Half way to 3 dB."""
+_STEP_PAST_AN_EDGE = 4.0
+"""A tuning that hears the far edge has its own floor, which a slope may have raised meanwhile."""
 _SIDES = (-1, 1)
 
 
@@ -67,6 +69,8 @@ class Plateaus:
             return 1.0
         in_low = low.ratio[max(shift, 0) : width + min(shift, 0)] * low.lifts[side]
         in_high = high.ratio[max(-shift, 0) : width + min(-shift, 0)]
+        if np.median(in_high) > _STEP and step < _STEP_PAST_AN_EDGE:
+            return 1.0
         raised = float(np.median(in_low / in_high))
         error = 1.25 * math.sqrt((1 / low.looks + 1 / high.looks) / shared_bins)
         agreed = raised > max(_STEP, math.exp(4 * error)) and 0.5 < raised / step < 2

@@ -1,0 +1,198 @@
+"""What a watch reports of known scenes."""
+
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import sdrsearch
+from sdrsearch.jobs.watch.events import Average
+from sdrsearch.spectrum.layout import Capture
+from sdrsearch_hardware.radio import RadioSettings
+from sdrsearch_sim.radio import SimulatedRadio
+from sdrsearch_sim.scene import Scene, random_receiver
+
+BRIEFLY = {"start_s": 1, "stop_s": 2.5}
+
+
+class Disturbed(SimulatedRadio):
+    """`disturb(power, time_s)` changes each spectrum."""
+
+    def draw_spectrum(self, samples, fft_size):
+        spectrum = super().draw_spectrum(samples, fft_size)
+        return replace(spectrum, power=self.disturb(spectrum.power, self.elapsed_s))
+
+
+def watch(*emitters, band="400M:416M", receiver=None, disturb=None, seed=1, **options):
+    scene = Scene(band_hz=band, emitters=emitters, receiver=receiver or {})
+    radio = Disturbed(scene, RadioSettings(seed=seed))
+    radio.disturb = disturb or (lambda power, time_s: power)
+    defaults = {"duration": 4, "bin": 25e3, "dwell": 0.01, "draw": True, "save": False}
+    return sdrsearch.watch(radio, seed=seed, **defaults | options)
+
+
+def kinds(result):
+    return [event["event"] for event in result.events]
+
+
+@pytest.mark.parametrize(
+    ("emitter", "low_mhz", "high_mhz", "options"),
+    [
+        ({"center_hz": 410.0125e6, "width_hz": 25e3, "snr_db": -7}, 410, 410.025, {"min_snr": -7}),
+        ({"center_hz": 410e6, "snr_db": 38}, 409.975, 410.025, {"min_snr": -7}),
+        ({"center_hz": 410.0125e6, "snr_db": 62}, 410, 410.025, {}),
+        ({"center_hz": 410e6, "width_hz": 1e6, "snr_db": -6}, 409.5, 410.5, {"min_snr": -7}),
+        ({"center_hz": 410e6, "width_hz": 2e6, "snr_db": 30}, 409, 411, {}),
+        ({"center_hz": 408e6, "width_hz": 10e6, "snr_db": 6}, 403, 413, {}),
+        ({"center_hz": 400.5125e6, "snr_db": 3}, 400.5, 400.525, {"band": "400M:401M"}),
+        ({"center_hz": 410.0125e6, "snr_db": 35}, 410, 410.025, {"receiver": {"preset": "hackrf"}}),
+    ],
+    ids=["faint", "edge", "clips", "wide-faint", "wide", "fills", "one-tuning", "hackrf"],
+)
+def test_an_emitter_appears_once_and_goes_once(emitter, low_mhz, high_mhz, options):
+    result = watch(emitter | BRIEFLY, **options)
+    assert kinds(result) == ["appeared", "gone"]
+    appeared, gone = result.events
+    assert 1 < appeared["time_s"] < 1.5
+    assert 3 < gone["time_s"] < 3.7
+    assert gone["time_s"] - gone["silent_s"] == pytest.approx(2.45, abs=0.2)
+    assert appeared["low_hz"] == pytest.approx(low_mhz * 1e6, abs=26e3)
+    assert appeared["high_hz"] == pytest.approx(high_mhz * 1e6, abs=26e3)
+    assert appeared["snr_db"] == pytest.approx(emitter["snr_db"], abs=3)
+    assert not appeared["ambiguous"]
+
+
+def test_a_drifting_and_stepping_floor_neither_alarms_nor_absorbs():
+    steady = {"center_hz": 405.0125e6, "width_hz": 25e3, "snr_db": -6}
+    wide = {"center_hz": 411e6, "width_hz": 5e6, "snr_db": 6}
+    result = watch(
+        steady,
+        wide,
+        disturb=lambda power, time_s: power * 10 ** ((time_s - 9 * (time_s > 3)) / 10),
+        min_snr=-7,
+        duration=8,
+    )
+    assert kinds(result) == ["appeared", "appeared"]
+    assert [use.occupancy > 0.9 for use in result.channels] == [True] * len(result.channels)
+
+
+def test_a_spur_that_starts_later_gives_no_event():
+    def spur(power, time_s):
+        power[300] *= 1 + 100 * (time_s > 1)
+        return power
+
+    assert watch(disturb=spur, duration=6).events == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_flawed_receivers_give_no_event_of_their_own(seed):
+    receiver = random_receiver(np.random.default_rng(seed))
+    carrier = {"center_hz": 410.0125e6, "snr_db": 40}
+    result = watch(carrier, receiver=receiver, seed=seed, min_snr=-10)
+    assert [event["peak_hz"] for event in result.events] == [410.0125e6]
+
+
+def test_false_alarms_keep_to_the_rate():
+    lax = watch(false_alarms="1/s", duration=30, min_snr=-12, hold=0.05, dwell=0.025)
+    assert 0 < lax.appeared <= 30
+
+
+def test_pulses_are_one_emitter_with_a_duty_cycle():
+    pulsed = {"center_hz": 410.0125e6, "snr_db": 15, "period_s": 0.37, "on_s": 0.111}
+    result = watch(pulsed, duration=12)
+    assert kinds(result) == ["appeared"]
+    (use,) = result.channels
+    assert use.occupancy > 0.95
+    assert use.duty_cycle == pytest.approx(0.3, abs=0.06)
+
+
+def test_rare_pulses_do_not_flood():
+    pulsed = {"center_hz": 410.0125e6, "snr_db": 15, "period_s": 3, "on_s": 0.3}
+    assert 1 <= watch(pulsed, duration=40, dwell=0.04).appeared <= 2
+
+
+def test_each_long_transmission_is_an_event():
+    talker = {"center_hz": 410.0125e6, "snr_db": 15, "period_s": 5, "on_s": 3}
+    result = watch(talker, duration=14.9, dwell=0.025)
+    assert kinds(result) == ["appeared", "gone"] * 3
+    assert result.channels[0].duty_cycle == pytest.approx(0.6, abs=0.07)
+
+
+def test_a_burst_heard_by_one_tuning_is_marked():
+    burst = {"center_hz": 400.2e6, "snr_db": 20, "start_s": 1, "stop_s": 1.002}
+    result = watch(burst, band="400M:400.4M", dwell=0.05)
+    assert kinds(result) == ["appeared", "gone"]
+    assert result.events[0]["ambiguous"]
+
+
+def test_a_later_neighbour_is_an_emitter_of_its_own():
+    first = {"center_hz": 410.0125e6, "snr_db": 10}
+    result = watch(first, first | BRIEFLY | {"center_hz": 410.0625e6}, width="100k")
+    assert kinds(result) == ["appeared", "appeared", "gone"]
+    assert [event["peak_hz"] for event in result.events[1:]] == [410.0625e6] * 2
+    (use,) = result.channels
+    assert (use.appearances, use.occupancy) == (2, pytest.approx(0.96, abs=0.03))
+
+
+def test_ignored_ranges_and_a_high_min_snr_are_silent():
+    ignored = {"center_hz": 410e6, "width_hz": 1e6, "snr_db": 35}
+    weak, strong = ({"center_hz": hz, "snr_db": db} for hz, db in ((402e6, 10), (404e6, 21)))
+    assert watch(ignored, ignore="409.5M:410.5M", duration=2).events == []
+    result = watch(weak, strong, min_snr=20, duration=2)
+    assert [event["center_hz"] for event in result.events] == [404e6]
+
+
+def test_no_bin_waits_longer_than_revisit_in_a_busy_band():
+    busy = [
+        {"center_hz": 400.1e6 + 0.1e6 * n, "snr_db": 10, "start_s": 1 + n / 100} for n in range(30)
+    ]
+    heard_s, longest_s = np.zeros(1279), []
+
+    def note(event):
+        if isinstance(event, Capture):
+            offsets = np.abs(np.arange(len(heard_s)) - event.center)
+            heard = (offsets <= 126) & (offsets > 1)
+            longest_s.append(event.radio_time_s - heard_s.min())
+            heard_s[heard] = event.radio_time_s
+
+    result = watch(*busy, revisit=0.35, listeners=[note])
+    assert result.appeared == 30
+    assert max(longest_s) <= 0.35
+    assert result.longest_unheard_s == pytest.approx(max(longest_s), abs=0.02)
+
+
+def test_the_free_channel_moves_when_it_is_taken():
+    low = {"center_hz": 400.5e6, "width_hz": 1e6, "snr_db": 10}
+    options = {"band": "400M:406M", "vacant": True, "width": "200k"}
+    before = watch(low, duration=1, **options).vacant
+    assert before["low_hz"] > 401e6
+    assert before["high_hz"] - before["low_hz"] == 200e3
+    intruder = {"center_hz": before["center_hz"], "snr_db": 3, "start_s": 1.5}
+    result = watch(low, intruder, duration=2, **options)
+    assert kinds(result) == ["appeared", "vacant", "appeared", "vacant", "vacant"]
+    assert result.events[3]["center_hz"] is None
+    assert result.vacant["low_hz"] > 401e6
+    assert abs(result.vacant["center_hz"] - before["center_hz"]) > 125e3
+
+
+def test_memory_stays_flat():
+    used = []
+
+    def note(event):
+        if isinstance(event, Average):
+            used.append(tracemalloc.get_traced_memory()[0])
+
+    class Forgetful(SimulatedRadio):
+        def tune(self, center_hz):
+            self.close()  # empties the simulator's own cache
+            super().tune(center_hz)
+
+    radio = Forgetful(Scene(band_hz="400M:408M"))
+    tracemalloc.start()
+    try:
+        sdrsearch.watch(radio, duration=900, dwell=1, draw=True, save=False, listeners=[note])
+    finally:
+        tracemalloc.stop()
+    third = len(used) // 3
+    assert max(used[2 * third :]) - max(used[third : 2 * third]) < 100_000
