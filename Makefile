@@ -1,15 +1,16 @@
-# `make run` and `make test` need only Python 3.11 or later. They build .venv from uv.lock.
+# `make run` and `make test` need only Python 3.11 or later. They build .venv from requirements.lock.
 PYTHON ?= python3
-UV := .tools/bin/uv
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: run test lint benchmarks
+.PHONY: run test lint benchmarks lock
 
 run: .venv/.runtime
 	$(BIN)/sdrsearch find
 
 test: .venv/.development
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
+	$(ONE_THREAD) $(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -17,14 +18,23 @@ lint: .venv/.development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(UV):
-	$(PYTHON) -m venv .tools
-	.tools/bin/pip install --quiet uv
+benchmarks: .venv/.development
+	$(BIN)/pip install --quiet torch
+	$(INSTALL) --group benchmarks
+	$(ONE_THREAD) $(BIN)/python benchmarks/run_all.py $(BENCHMARK_ARGS)
 
-.venv/.runtime: pyproject.toml uv.lock | $(UV)
-	$(UV) sync --quiet --frozen --inexact --no-dev --python .tools/bin/python
+lock: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--no-header --no-annotate pyproject.toml --output-file requirements.lock
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/.runtime: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --editable .
 	touch $@
 
-.venv/.development: pyproject.toml uv.lock | $(UV)
-	$(UV) sync --quiet --frozen --inexact --python .tools/bin/python
+.venv/.development: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --editable '.[pluto,serial,cluster]' --group dev
 	touch $@

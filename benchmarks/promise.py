@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 from joblib import Parallel, delayed
-from spectrum_runs import error_rate, is_wrong, search
+from spectrum_runs import error_rate, is_wrong, search, touches
 
 from sdrsearch_sim.scene import Emitter, Scene, random_receiver
 
@@ -28,6 +28,22 @@ def between(rng, bins, snr_db):
     return Emitter(center_hz=center_hz, width_hz=rng.choice([0, BIN_HZ]), snr_db=snr_db)
 
 
+def crowd(rng, bins, snr_db):
+    """Half to nine tenths occupied, in channels that may be evenly spaced, with one clear gap."""
+    occupancy, spacing, even = rng.uniform(0.5, 0.9), rng.uniform(8, 60), rng.random() < 0.5
+    gap, edge, emitters = rng.uniform(0, bins - 14), -150.0, []
+    while edge < bins + 150:
+        pitch = spacing if even else spacing * rng.uniform(0.3, 1.7)
+        low, high = edge, edge + occupancy * pitch
+        for first, last in ((low, min(high, gap)), (max(low, gap + 14), high)):
+            if last - first >= 1:
+                level_db = snr_db + 3 + rng.uniform(0, 3 if even else 25)
+                center_hz, width_hz = LOW_HZ + (first + last) / 2 * BIN_HZ, (last - first) * BIN_HZ
+                emitters.append(Emitter(center_hz=center_hz, width_hz=width_hz, snr_db=level_db))
+        edge += pitch
+    return emitters
+
+
 CASES = {
     "empty": lambda rng, bins, least: [],
     "at --min-snr": lambda rng, bins, least: [noise_like(rng, bins, least)],
@@ -42,6 +58,8 @@ CASES = {
     "whole tunings": lambda rng, bins, least: [wide(rng, bins, rng.uniform(0, 15), 160, bins / 2)],
     "on DC": lambda rng, bins, least: [],
     "between bins": lambda rng, bins, least: [between(rng, bins, least)],
+    "vacant, crowded": crowd,
+    "all, crowded": crowd,
 }
 
 
@@ -61,7 +79,10 @@ def trial(case, seed):
     """Bands run from a fraction of a tuning to five tunings: few tunings are the hard case."""
     rng = np.random.default_rng([seed, list(CASES).index(case)])
     bins = int(np.exp(rng.uniform(np.log(400 if case == "whole tunings" else 32), np.log(720))))
-    options = {"min_snr": rng.choice([-7.0, -3.0, 0.0, 0.0]), "all": case in ("several", "strong")}
+    options = {
+        "min_snr": rng.choice([-7.0, -3.0, 0.0, 0.0]),
+        "all": case in ("several", "strong", "all, crowded"),
+    }
     options["band"] = (LOW_HZ, LOW_HZ + bins * BIN_HZ)
     # The floor tilts over 20 to 128 MHz and is flat beyond, so the band may hold the knee.
     tilt_hz = rng.uniform(20e6, 128e6)
@@ -75,8 +96,15 @@ def trial(case, seed):
         center_hz = first_tuning_hz(scene, seed, options)
         emitter = Emitter(center_hz=center_hz, snr_db=options["min_snr"])
         scene = scene.model_copy(update={"emitters": (emitter,)})
+    if case == "vacant, crowded":
+        result = search(scene, seed, vacant=True, width=10 * BIN_HZ, **options)
+        # A channel may graze a signal, as long as no bin of it is half covered.
+        taken = any(touches(c, e, -BIN_HZ / 2) for c in result.channels for e in scene.emitters)
+        return result.status != "found" or taken, result, scene
     result = search(scene, seed, **options)
-    return is_wrong(result, scene, options["all"]), result, scene
+    low_hz, high_hz = options["band"]  # a crowd reaches beyond the band
+    inside = [e for e in scene.emitters if low_hz <= e.center_hz <= high_hz]
+    return is_wrong(result, scene, inside if options["all"] else None), result, scene
 
 
 def main():

@@ -22,13 +22,14 @@ def touches(found, emitter, slack_hz):
     )
 
 
-def is_wrong(result, scene, find_all=False):
-    """Undecided, a report of what is not there, or a miss of what is."""
-    slack_hz = scene.bin_hz / 2
-    hits = np.array([[touches(f, e, slack_hz) for e in scene.emitters] for f in result.emitters])
-    hits = hits.reshape(len(result.emitters), len(scene.emitters)).astype(bool)
-    missed = not hits.any(axis=0).all() if find_all else bool(scene.emitters) and not hits.any()
-    return result.status == "undecided" or missed or not hits.any(axis=1).all()
+def is_wrong(result, scene, each_of=None):
+    """Undecided, a report of what is not there, or a miss: of all, or of one in `each_of`."""
+    slack_hz, found = scene.bin_hz / 2, result.emitters
+    false = any(not any(touches(f, e, slack_hz) for e in scene.emitters) for f in found)
+    missed = bool(scene.emitters) and not found
+    if each_of is not None:
+        missed = any(not any(touches(f, e, slack_hz) for f in found) for e in each_of)
+    return result.status == "undecided" or missed or false
 
 
 def error_rate(wrong):

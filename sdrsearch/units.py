@@ -75,8 +75,8 @@ def format_seconds(seconds: float) -> str:
     for least, scale, unit in (
         (7200, 3600, "h"),
         (120, 60, "min"),
-        (1, 1, "s"),
-        (1e-3, 1e-3, "ms"),
+        (0.9995, 1, "s"),
+        (0.9995e-3, 1e-3, "ms"),
     ):
         if seconds >= least:
             return f"{seconds / scale:.3g} {unit}"

@@ -54,3 +54,18 @@ def cli(capsys):
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Count a skipped test as failed.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        reason = report.longrepr[-1]
+        # The public measurements are not part of the project, so a checkout may lack them.
+        if "SDRSEARCH_TEST_DATA" not in reason:
+            report.outcome, report.longrepr = "failed", reason
+    return report

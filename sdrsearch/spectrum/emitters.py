@@ -173,6 +173,8 @@ class EmitterSearch(BandSearch):
         return bool(self._miss.sum() <= allowed * self._searched_slots)
 
     def _rule_out_the_rest(self) -> Query | None:
+        if self.goal.count != 1 and len(self._finds) >= 4 and (query := self._learn_passband()):
+            return query
         if not self._rest_is_empty():
             return None
         tile = int(np.argmax(self._most_wanting_s))
@@ -181,7 +183,7 @@ class EmitterSearch(BandSearch):
             part_s = listening_part_s(self.goal.listen_s) or math.inf
             dwell_s = min(1.3 * wanting_s, max(part_s, self.layout.shortest_dwell_s))
             return Query(span(self.layout.tile(tile)), dwell_s, doubt=self._wanting_s.__getitem__)
-        return self._close_seam()
+        return self._learn_passband() or self._close_seam()
 
     def _groups(self) -> list[Group]:
         if not self._finds:

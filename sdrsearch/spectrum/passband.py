@@ -6,6 +6,7 @@ is on the air. Arrays are captures × offsets.
 """
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +16,9 @@ from sdrsearch.spectrum.likelihood import energy_quantile
 
 _FLOOR_BLOCKS = 12
 _OUTLIER_SIGMAS = 3.5
+_EMPTY = 0.05
+"""The share of the band that must be empty for its floor to show."""
+_EMPTY_SIGMAS = NormalDist().inv_cdf(_EMPTY)
 _LAG = 4  # slots this far apart share no noise
 _MEDIAN_OF_CHI2 = 0.4549
 _STEEPEST = 1 / _FLOOR_BLOCKS  # nats a block: about 4 dB across a tuning
@@ -32,7 +36,7 @@ class Calibration:
 
 
 class Passband:
-    """A fit to captures at one gain. `busy` marks energies already put down to an emitter."""
+    """A fit to captures at one gain. `busy` marks energies that an emitter is thought to raise."""
 
     def __init__(
         self,
@@ -46,10 +50,12 @@ class Passband:
         self.tolerance = tolerance
         """A floor may vary by this share across a tuning without being taken for a signal."""
         energies, looks = energies.astype(np.float32), looks.astype(np.float32)
-        self.dispersion = _dispersion(energies, looks)
+        self.dispersion = _dispersion(energies, looks, centers)
         """The variance of real energies over that of white noise."""
         looks = looks[:, None] / self.dispersion
-        floors = _low_quantile(energies / energy_quantile(looks, -0.84), 0.2, axis=1)
+        # To begin with, a capture far above the others is taken to be full of signal.
+        floors = noise_level(_middle(energies), looks, axis=1)
+        floors = np.minimum(floors, 1.5 * _low_quantile(floors, 0.2, axis=0))
         for slack in (1.15, 1.0):
             levelled = energies / floors
             weights = looks * _noise_only(levelled, looks, busy, slack)
@@ -72,7 +78,7 @@ class Passband:
         self.shape = shape.astype(np.float32)
         self._error = 1 / max(float(looks.mean()), 1)
         """The shape's relative variance."""
-        self.typical = float(np.sort(shape)[len(shape) // 2])
+        self.typical = float(_low_quantile(_middle(shape), 0.25, axis=0)[0])
         self.spurs = _spur_strength(self.shape, looks, self.typical)
         """The receiver's own signal at each offset, over the floor. Infinite where it is deaf."""
         self.clean = self.spurs < 0.1
@@ -131,7 +137,7 @@ class Passband:
         starts = np.arange(_FLOOR_BLOCKS) * ratio.shape[1] // _FLOOR_BLOCKS
         block_slots = ratio.shape[1] / _FLOOR_BLOCKS
         limit = energy_quantile(looks, _OUTLIER_SIGMAS) * (1 + self.tolerance / 2)
-        floor = _low_quantile(ratio, 0.1, axis=1) / energy_quantile(looks, -1.28)
+        floor = noise_level(ratio, looks, axis=1)
         for _ in range(2):
             noise = ratio <= floor * limit
             sums = np.add.reduceat(ratio * noise, starts, axis=1)
@@ -153,17 +159,31 @@ def _low_quantile(values: Floats, share: float, axis: int) -> Floats:
     return np.maximum(np.sort(values, axis=axis).take([rank], axis=axis), _TINY)
 
 
+def noise_level(energies: Floats, looks: Floats, axis: int) -> Floats:
+    return _low_quantile(energies, _EMPTY, axis) / energy_quantile(looks, _EMPTY_SIGMAS)
+
+
+def _middle(values: Floats) -> Floats:
+    """Without the offsets where the passband droops most."""
+    edge = values.shape[-1] // 8
+    return values[..., edge : values.shape[-1] - edge]
+
+
 def _noise_only(levelled: Floats, looks: Floats, busy: Mask, slack: float) -> Mask:
     """Which energies hold no signal: those near the lowest ones at their offset."""
-    shape = _low_quantile(levelled / energy_quantile(looks, -0.67), 0.25, axis=0)
-    shape_looks = float(np.median(looks)) * max(len(looks) / 2, 1)
+    # A low quantile of few captures lies less far down than one of many.
+    share = _EMPTY / 2
+    sigmas = NormalDist().inv_cdf((int(share * (len(looks) - 1)) + 0.63) / (len(looks) + 0.26))
+    shape = _low_quantile(levelled / energy_quantile(looks, sigmas), share, axis=0)
+    shape_looks = 2 * float(np.median(looks))
     for _ in range(2):
-        limit = energy_quantile(1 / (1 / looks + 1 / shape_looks), _OUTLIER_SIGMAS + 0.5)
-        noise = (levelled <= shape * (limit * slack)) & ~busy
+        both = 1 / (1 / looks + 1 / shape_looks)
+        limits = [slack * energy_quantile(both, sigmas) for sigmas in (1.5, _OUTLIER_SIGMAS + 0.5)]
+        noise = levelled <= shape * np.where(busy, *limits)
         weights = looks * noise
         total = weights.sum(axis=0)
         shape = np.where(total > 0, (weights * levelled).sum(0) / np.maximum(total, _TINY), shape)
-        shape_looks = looks.sum()
+        shape_looks = float(np.median(total))
     return noise
 
 
@@ -171,16 +191,28 @@ def _spur_strength(shape: Floats, looks: Floats, typical: float) -> Floats:
     # Spurs stand out from a running median, taken every few offsets.
     windows = sliding_window_view(np.concatenate((shape[10:0:-1], shape, shape[-2:-12:-1])), 21)
     medians = np.sort(windows[::3], axis=1)[:, 10]
-    smooth = np.minimum(
-        np.interp(np.arange(len(shape)) / 3, np.arange(len(medians)), medians), 1.5 * typical
-    )
+    smooth = np.interp(np.arange(len(shape)) / 3, np.arange(len(medians)), medians)
+    # A passband falls towards its ends. Where it rises far instead, every tuning heard a signal.
+    noise = 1 + 4 / np.sqrt(max(float(np.median(looks)), 1))
+    valleys = np.minimum(_valleys(shape), 1.15 * typical)
+    smooth = np.where(shape > 1.5 * noise * valleys, np.minimum(valleys, smooth), smooth)
     excess = shape / smooth - 1
     spurs = np.where(excess > 0.03 + 3.5 / np.sqrt(np.maximum(looks, 1)), excess, 0.0)
     # DC changes with every tuning, and may be notched out along with a signal on it.
     middle = len(shape) // 2
     spurs[middle - 1 : middle + 2] = np.inf
-    spurs[shape < typical / 10] = np.inf
+    spurs[shape < typical / 8] = np.inf
     return spurs.astype(np.float32)
+
+
+def _valleys(shape: Floats) -> Floats:
+    """At each offset, the lowest point between it and the middle, or near the middle."""
+    middle, near = len(shape) // 2, len(shape) // 8
+    shape = shape.copy()
+    shape[middle - 2 : middle + 3] = np.inf  # DC may be notched out
+    shape[middle] = shape[middle - near : middle + near + 1].min()
+    left, right = np.minimum.accumulate(shape[middle::-1]), np.minimum.accumulate(shape[middle:])
+    return np.concatenate((left[:0:-1], right))
 
 
 def roughness(log_ratio: Floats, variance: Floats, valid: Mask) -> tuple[Floats, Floats]:
@@ -196,14 +228,37 @@ def roughness(log_ratio: Floats, variance: Floats, valid: Mask) -> tuple[Floats,
     return np.where(counts >= 12, medians, 1), 2.6 / np.sqrt(np.maximum(counts, 12), dtype="f4")
 
 
-def _dispersion(energies: Floats, looks: Floats) -> float:
-    """From pairs of captures, whose ratio holds no passband."""
+def _dispersion(energies: Floats, looks: Floats, centers: Indices) -> float:
+    """From the ratios of pairs of captures.
+
+    Lined up by offset, a pair shares the passband; lined up by frequency, it shares the signals.
+    The second serves where a crowded band spoils the first.
+    """
     if len(energies) < 2:
         return 1.0
-    energies, looks = energies[-256:], looks[-256:, None]
+    energies, looks, centers = energies[-64:], looks[-64:, None], centers[-64:]
     quiet = energies < _low_quantile(energies, 0.2, axis=1) * (2.5 + 25 / np.sqrt(looks))
-    logs = np.log(energies)
-    variance = 1 / (looks[1:] - 0.5) + 1 / (looks[:-1] - 0.5)
-    ratios, errors = roughness(logs[1:] - logs[:-1], variance, quiet[1:] & quiet[:-1])
+    logs, variance = np.log(energies), 1 / (looks - 0.5)
+    by_offset = _typical_roughness(
+        logs[1:] - logs[:-1], variance[1:] + variance[:-1], quiet[1:] & quiet[:-1]
+    )
+    if by_offset < 1.3:
+        return by_offset
+    order, width = np.argsort(centers), energies.shape[1]
+    near = np.diff(centers[order]) < 0.7 * width
+    low, high = order[:-1][near], order[1:][near]
+    if not len(low):
+        return by_offset
+    shifted = np.arange(width) + (centers[high] - centers[low])[:, None]
+    in_low = low[:, None], np.minimum(shifted, width - 1)
+    shared = (shifted < width) & quiet[in_low] & quiet[high]
+    by_frequency = _typical_roughness(
+        logs[in_low] - logs[high], variance[low] + variance[high], shared
+    )
+    return min(by_offset, 1.2 * by_frequency)
+
+
+def _typical_roughness(log_ratio: Floats, variance: Floats, valid: Mask) -> float:
+    ratios, errors = roughness(log_ratio, variance, valid)
     # One standard error high: too low a figure would break the promise, too high only costs time.
     return max(1.0, float(np.median(ratios) * (1 + 1.4 * errors.mean() / np.sqrt(len(ratios)))))

@@ -14,6 +14,7 @@ from sdrsearch.spectrum.policies import Doubt, Policy, halve_full_tiles
 from sdrsearch.spectrum.survey import Survey
 
 _CHUNK_SLOTS = 2**14
+_MOST_SCATTERED = 36
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class BandSearch(ABC):
         self._focus: Query | None = None
         """A query that the evidence itself calls for, whatever the policy."""
         self._out_of_time = False
+        self._scattered = self._scattered_at_fit = 0
         padding = (0, self.layout.tiles * self.layout.tile_slots - self.layout.slots)
         self._searched = np.pad(goal.searched, padding)
         self._log_prior = None if goal.log_prior is None else np.pad(goal.log_prior, padding)
@@ -83,6 +85,9 @@ class BandSearch(ABC):
     def tell(self, query: Query, heard: Heard) -> None:
         self._out_of_time = not heard.captures
         self.survey.add(heard.captures, query)
+        if self._scattered != self._scattered_at_fit and self._scattered % 6 == 0:
+            self.survey.refit()
+            self._scattered_at_fit = self._scattered
         self._focus = self._conclude()
 
     @abstractmethod
@@ -110,6 +115,17 @@ class BandSearch(ABC):
         """A short capture at one tuning, enough to compare its floor with its neighbours'."""
         slots = self.layout.around(center, self.layout.reach)
         return Query(span(slots), looks / self.layout.looks_per_s, center=center - center % 2)
+
+    def _learn_passband(self) -> Query | None:
+        """In a crowded band, only many scattered tunings find every offset empty at some time."""
+        survey = self.survey
+        if self._scattered >= _MOST_SCATTERED or all(
+            passband.clean.mean() > 0.9 for passband in survey.passbands.values()
+        ):
+            return None
+        self._scattered += 1
+        reach = self.layout.reach
+        return self._glance(int(self._rng.integers(-reach, self.layout.slots + reach)), looks=48)
 
     def _close_seam(self) -> Query | None:
         center = self.survey.open_seam()

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from sdrsearch.spectrum.contrast import Term, contrast, pool
 from sdrsearch.spectrum.layout import Capture, Floats, Layout, Mask, Query
 from sdrsearch.spectrum.likelihood import log_mixture_ratio
-from sdrsearch.spectrum.passband import Calibration, Passband
+from sdrsearch.spectrum.passband import Calibration, Passband, noise_level
 
 _REFIT_GROWTH = 2
 _MAX_FIT_ENERGIES = 2**19
@@ -27,9 +28,17 @@ class Row:
     members: Mask | None
     """The query's slots, kept where only their sum is to be used."""
     floor: float = math.nan
-    filled: bool = False
-    """A signal fills it, and its floor comes from the tunings beside it."""
+    under: "Row | None" = None
+    """If a signal fills this row, the one that hears its edge and so gives the floor."""
     terms: NDArray[np.float32] | None = None
+
+    @cached_property
+    def lowest_db(self) -> float:
+        """Its quietest energies, referred to the antenna. No passband enters into this."""
+        energies, looks = self.capture.energies, np.array(self.capture.looks)
+        edge = len(energies) // 16
+        level = noise_level(energies[edge : len(energies) - edge], looks, axis=0)[0]
+        return 10 * math.log10(level) - self.capture.gain_db
 
 
 class Survey:
@@ -158,7 +167,7 @@ class Survey:
             np.array([capture.looks for capture in captures]),
             np.array([capture.center for capture in captures]),
             # A filled tuning still shows the passband's shape.
-            busy & np.array([[not (row.filled or self.pooled)] for row in rows]),
+            busy & np.array([[not (row.under or self.pooled)] for row in rows]),
             tolerance=self.least_level / 4,
             calibration=self.calibrations.get(gain_db),
         )
@@ -171,7 +180,6 @@ class Survey:
         energies = np.array([capture.energies for capture in captures])
         looks = np.array([capture.looks for capture in captures], np.float32)
         energies = passband.untilted(energies, looks)
-        filled = floors is not None
         floors = passband.floors(energies, looks) if floors is None else floors
         reference, reference_looks = passband.reference(self.centers[indices])
         all_terms = contrast(
@@ -197,7 +205,7 @@ class Survey:
             self._sums[:, self._heard_from(center)] += (
                 terms if row.terms is None else terms - row.terms
             )
-            row.floor, row.filled, row.terms = floor, filled, terms
+            row.floor, row.under, row.terms = floor, None, terms
             self._changed.append(self.layout.around(center, self.layout.reach))
 
     def put_down_to_receiver(self, center: int, offsets: Mask) -> None:
@@ -222,7 +230,10 @@ class Survey:
         """
         while sources:
             low = sources.pop()
+            edge = self.rows[low].under or self.rows[low]
             for high in self._steps_from(low, +1):
+                if self.rows[high].lowest_db - edge.lowest_db < _STEP_DB:
+                    continue  # it hears the floor for itself somewhere
                 step_db = self._floors_db[high] - self._floors_db[low]
                 error = self._overlap_error(low, high)
                 raised = self._raised(low, high) if error < 1 else 1.0
@@ -231,6 +242,7 @@ class Survey:
                     step = 10 ** (step_db / 10)
                     floor = self.rows[high].floor / (step if step < 1.25 * raised else raised)
                     self._weigh([high], np.array([floor], np.float32))
+                    self.rows[high].under = edge
                     sources.append(high)
 
     def _overlap_error(self, first: int, second: int) -> float:

@@ -72,6 +72,8 @@ class VacancySearch(BandSearch):
         chosen = self._chosen() if exhausted or self.goal.count else []
         if not exhausted and len(chosen) != self.goal.count:
             return None
+        if query := self._learn_passband():
+            return query
         if exhausted and (check := self._check_what_blocks()):
             return check if isinstance(check, Query) else self._conclude()
         if chosen and (query := self._look_further_afield(chosen) or self._close_seam()):
@@ -101,7 +103,9 @@ class VacancySearch(BandSearch):
         for channel in chosen if self.goal.count else ():
             for center in (2 * channel.peak + np.concatenate((steps, -steps))).clip(0, last):
                 if np.abs(self.survey.centers - center).min() > size // 2:
-                    return self._glance(int(center), looks=16)
+                    # Off the beat of evenly spaced channels, which would pass for the passband.
+                    jitter = self._rng.integers(-size // 4, size // 4 + 1)
+                    return self._glance(int(center + jitter), looks=16)
         return None
 
     def answer(self) -> Answer:

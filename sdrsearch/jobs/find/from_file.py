@@ -22,7 +22,7 @@ _FLOOR_SAMPLES = 2**24
 
 def prepare(options: FindOptions) -> "RecordingFind | LiveFind":
     live_only = ["record", "gain", "gain_stages", "antenna", "bandwidth", "clock_source", "ppm"]
-    live_only += ["lo_offset", "channel"] + ["pooled", "prior"] * (not options.as_live)
+    live_only += ["lo_offset"] + ["pooled", "prior"] * (not options.as_live)
     for name in live_only:
         if getattr(options, name):
             raise InputError(
@@ -34,6 +34,7 @@ def prepare(options: FindOptions) -> "RecordingFind | LiveFind":
         sample_rate_hz=options.sample_rate,
         center_hz=options.center,
         swap_iq=options.swap_iq,
+        channel=options.channel,
     )
     return _as_live(recording, options) if options.span else RecordingFind(recording, options)
 

@@ -271,6 +271,19 @@ class TestVacant:
         (channel,) = search(emitters, seed=seed, band="420M:470M", vacant=True, width="1M").channels
         assert channel.low_hz >= 460e6
 
+    @pytest.mark.parametrize("seed", SEEDS)
+    @pytest.mark.parametrize(
+        "busy",
+        [
+            [(432.3 + 0.3 * n, 250, 10) for n in range(-50, 35) if n],
+            [(422, 20_000, 10), (442.6, 20_000, 10)],
+        ],
+        ids=["evenly spaced channels", "two wide signals"],
+    )
+    def test_a_band_that_is_nearly_full(self, search, busy, seed):
+        (channel,) = search(busy, seed=seed, bin="50k", vacant=True, width="300k").channels
+        assert channel.center_hz == pytest.approx(432.3e6, abs=160e3)
+
     def test_all_gives_each_free_stretch(self, search):
         result = search([(425, 1000, 6), (433, 2000, 6)], vacant=True, width="200k", all=True)
         expected = np.array([(420, 424.5), (425.5, 432), (434, 440)])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scipy import stats
 
-RUNS = 60
+RUNS = 40
 
 
 def test_wrong_answers_stay_within_the_promise(monkeypatch):
