@@ -28,7 +28,7 @@ class Averages:
         self._rows = min(max_bytes / self._row_bytes(0), _MOST_ROWS)
         self._sums = np.zeros((3, grid.slots), np.float32)
         """By slot: seconds heard, and those times the SNR and times the floor in dB."""
-        self._from_s = 0.0
+        self.from_s = 0.0
 
     def _row_bytes(self, emitters: int) -> int:
         return _BYTES_A_ROW + _BYTES_A_COLUMN * self._columns + _BYTES_AN_EMITTER * emitters
@@ -45,11 +45,11 @@ class Averages:
         if rows_left < 1:
             return False
         if math.isfinite(self._duration_s):
-            spread_s = (self._duration_s - self._from_s) / rows_left
+            spread_s = (self._duration_s - self.from_s) / rows_left
             spread_s = max(spread_s, self._duration_s / _MOST_ROWS)
         else:
-            spread_s = self._from_s * _E_FOLDS / min(self._rows, 2 * rows_left)
-        return time_s - self._from_s >= max(spread_s, 2 * pass_s, _SHORTEST_S)
+            spread_s = self.from_s * _E_FOLDS / min(self._rows, 2 * rows_left)
+        return time_s - self.from_s >= max(spread_s, 3 * pass_s, _SHORTEST_S)
 
     def take(self, time_s: float, status: Status) -> Average:
         """The row that ends now. Once the cap is reached, it holds no spectrum."""
@@ -59,16 +59,16 @@ class Averages:
             floor_db = floor_db / heard_s + self._gain_db
             floor = self._by_bin(10 ** (floor_db / 10))
             power = self._by_bin(10 ** (floor_db / 10) * np.maximum(1 + snr / heard_s, 1e-3))
-            share = self._by_bin(heard_s) / self._grid.split / max(time_s - self._from_s, 1e-9)
-        columns = [self._by_column(each) for each in (10 * np.log10([power, floor]), [share])]
-        rows = np.concatenate(columns)[:, : self._columns if self._left_bytes >= 0 else 0]
-        average = Average(self._from_s, time_s, rows[0], rows[1], rows[2], status)
-        self._sums[:], self._from_s = 0, time_s
+            share = self._by_bin(heard_s) / self._grid.split / max(time_s - self.from_s, 1e-9)
+        rows = self._by_column(np.array([10 * np.log10(power), 10 * np.log10(floor), share]))
+        rows = rows[:, : self._columns if self._left_bytes >= 0 else 0]
+        average = Average(self.from_s, time_s, rows[0], rows[1], rows[2], status)
+        self._sums[:], self.from_s = 0, time_s
         return average
 
     def _by_bin(self, by_step: Floats) -> Floats:
         return np.asarray(by_step.reshape(-1, self._grid.split).sum(axis=1))
 
-    def _by_column(self, by_bin: Floats | list[Floats]) -> NDArray[np.float16]:
+    def _by_column(self, by_bin: Floats) -> NDArray[np.float16]:
         starts = np.arange(0, self._grid.bins, self.bins_per_column)
         return np.asarray(np.fmax.reduceat(by_bin, starts, axis=1), np.float16)

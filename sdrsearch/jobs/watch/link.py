@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 
@@ -31,8 +32,8 @@ class Link:
         self._backed_off_s: float | None = None
 
     def prepare(self, grid: Grid, rng: np.random.Generator, draw: bool) -> Receiver:
-        self._new_receiver = lambda: Receiver(self.radio, grid, rng, draw=draw)
-        self._receiver = self._new_receiver()
+        self._receiver_on = partial(Receiver, grid=grid, rng=rng, draw=draw)
+        self._receiver = self._receiver_on(self.radio)
         return self._receiver
 
     def start_clock(self) -> None:
@@ -70,7 +71,7 @@ class Link:
         """Assume nothing of how the radio is tuned, and go back to the full gain."""
         if self.radio.gain_db != self._gain_db:
             self.radio.set_gain(self._gain_db)
-        planner, self._receiver = self._receiver.planner, self._new_receiver()
+        planner, self._receiver = self._receiver.planner, self._receiver_on(self.radio)
         self._receiver.planner, self._backed_off_s = planner, None
 
     def reopen(self, query: Query, until_s: float) -> bool:

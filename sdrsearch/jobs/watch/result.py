@@ -75,8 +75,8 @@ class WatchResult:
         if self.unobserved_s:
             lines.append(f"Unobserved for {format_seconds(self.unobserved_s)}.")
         lines.append(
-            f"No bin went unheard for more than {format_seconds(self.longest_unheard_s)}"
-            f"{' besides' * bool(self.unobserved_s)}. "
+            f"{'Otherwise, no' if self.unobserved_s else 'No'} bin went unheard for more than "
+            f"{format_seconds(self.longest_unheard_s)}. "
             f"False alarms: at most {self.false_alarms_per_day:g} a day on average."
         )
         return "\n".join([*lines, *self.notes, *([f"Stored in {self.run}"] if self.run else [])])
@@ -154,7 +154,9 @@ class Tally:
         self._time_s = max(self._time_s, record["time_s"])
         if kind == "average":
             self._status = record["status"]
-            self._on_air = {signal["id"]: signal for signal in record["status"]["on_air"]}
+            # Ctrl-C may fall between an emitter's being found and its being reported.
+            signals = record["status"]["on_air"]
+            self._on_air |= {each["id"]: each for each in signals if each["id"] in self._on_air}
             return
         self._events.append(record)
         self._counts[kind] += 1

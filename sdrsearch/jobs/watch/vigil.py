@@ -128,7 +128,8 @@ class Vigil:
                     self._recover(error, query)
                 self.pass_on_problems()
         finally:
-            self._store_average()
+            if round(self._time_s, 6) > self._averages.from_s:
+                self._store_average()
 
     def _show(self, event: object) -> None:
         for display in self._displays:

@@ -69,8 +69,9 @@ class Haven:
         """A slot to listen to: the channel is heard more often than the rest of the band."""
         if not self._slots or now_s < self._due_s:
             return None
+        start = int(self._slots.start)
         if self.first is None:
-            return self._slots.start + int(np.argmax(self._log_miss))
+            return start + int(np.argmax(self._log_miss))
         parts = -(-2 * len(self._log_miss) // width)
         self._due_s, self._turn = now_s + pass_s / _LOOKS_A_PASS, (self._turn + 1) % parts
-        return self._slots.start + len(self._log_miss) * (2 * self._turn + 1) // (2 * parts)
+        return start + len(self._log_miss) * (2 * self._turn + 1) // (2 * parts)

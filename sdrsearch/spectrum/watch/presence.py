@@ -44,11 +44,9 @@ class Presence:
         """The longest silence that it has come back from."""
         self._rules = rules
         self._on_nats = self._off_nats = self._gone_nats = 0.0
-        self._visits = self._visits_on = self._silent_visits = 0
-
-    @property
-    def duty_cycle(self) -> float:
-        return self._visits_on / self._visits if self._visits_on else 1 / (1 + self._visits)
+        self.duty_cycle = 1.0
+        """Up to when it was last heard."""
+        self._visits = self._visits_on = 1
 
     @property
     def is_brief(self) -> bool:
@@ -94,16 +92,14 @@ class Presence:
         self._off_nats = max(self._off_nats - nats, 0.0)
         self._gone_nats = min(max(self._gone_nats - faint_nats, 0.0), 2 * _GONE_NATS)
         is_off = snr < self.snr / 2 and (self.snr - snr) * math.sqrt(looks) > 4 * (1 + self.snr)
-        if self._on_nats >= _HEARD_NATS:
+        is_heard = self._on_nats >= _HEARD_NATS
+        if routine:
+            self._visits += 1
+            self._visits_on += not is_off and (is_heard or self.silent_since_s is None)
+        if is_heard:
             self._heard(now_s, snr)
         elif self._off_nats >= _SILENT_NATS and self.silent_since_s is None:
             self.silent_since_s = now_s
-        if routine:
-            self._silent_visits += 1
-            if self.silent_since_s is None:
-                self._visits += self._silent_visits
-                self._visits_on += not is_off
-                self._silent_visits = 0
 
     def _heard(self, now_s: float, snr: float) -> None:
         if self.silent_since_s is not None:
@@ -111,7 +107,7 @@ class Presence:
             self.silent_since_s, self._run_began_s = None, now_s
         elif now_s - self._run_began_s > max(_PAUSES_TO_WAIT * self.pause_s, self.patience_s):
             self.pause_s = 0.0
-        self.heard_s = now_s
+        self.heard_s, self.duty_cycle = now_s, self._visits_on / self._visits
         self._on_nats = self._off_nats = self._gone_nats = 0.0
         # A pulse that fills part of a capture reads low, so the level falls only slowly.
         self.snr += (0.05 if snr < self.snr / 2 else 0.2) * (snr - self.snr)

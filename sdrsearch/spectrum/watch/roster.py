@@ -69,6 +69,8 @@ class Roster:
         """Returns the emitter if it is one to report, and not a further part of a known one."""
         slots = outline.slots
         free = self.taken[slots] == 0
+        if not free.any():
+            return None
         self._snr[slots][free] = outline.snr[free]
         # What lies at its ends and is already known is a neighbour's.
         own = slots.start + np.flatnonzero(free)
@@ -102,7 +104,7 @@ class Roster:
         if not (faint or (came_together and known.number)):
             return False
         left, right = sorted((known, new), key=lambda emitter: emitter.slots.start)
-        gap_bins = (right.slots.start - left.slots.stop + 1) // 2
+        gap_bins = int(right.slots.start - left.slots.stop + 1) // 2
         widest = max(known.group.bins, new.group.bins)
         if gap_bins <= 0 or gap_bins > widest:
             return gap_bins <= 0

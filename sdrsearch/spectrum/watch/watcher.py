@@ -118,7 +118,9 @@ class Watcher:
         silent = min(self.roster.silent, key=lambda emitter: emitter.due_s, default=None)
         if silent and silent.due_s <= self.now_s:
             return patrol.beside(int(silent.core[0]))
-        slot = self.haven and self.haven.wanted(self.now_s, patrol.pass_s, self.layout.width)
+        if not self.haven:
+            return None
+        slot = self.haven.wanted(self.now_s, patrol.pass_s, self.layout.width)
         return None if slot is None else patrol.beside(slot)
 
     def tell(self, capture: Capture, now_s: float) -> News:

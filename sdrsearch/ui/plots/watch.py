@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
@@ -58,11 +59,12 @@ def _waterfall(figure: Figure, axes: Axes, run: Run, setup: Record, unit_s: floa
         (grid["low_hz"] + bins * grid["bin_hz"]) / 1e6,
         np.array(times_s) / unit_s,
         levels_db,
+        cmap=colormaps["viridis"].with_extremes(bad="0.3"),
         vmin=0,
         vmax=float(np.clip(np.nanmax(levels_db), 3, 20)),
         rasterized=True,
     )
-    figure.colorbar(mesh, ax=axes, label="power over the floor (dB)", pad=0.01)
+    figure.colorbar(mesh, ax=axes, label="power over the floor (dB); grey: not heard", pad=0.01)
 
 
 def _reports(axes: Axes, run: Run, result: WatchResult, unit_s: float) -> None:
