@@ -21,6 +21,7 @@ MAX_PATHS = 4
 _DIRECT_LOOK = 0.3  # Σ gain³: one beam within 1.7 dB of the best is enough, and wide ones are not
 _CLUSTER_BEAMS = 3
 _NEIGHBOUR_BEAMS = {1: 1.8, 2: 0.9}  # by the number of angles searched
+_FEW_BEAMS = 10  # on so small an array, any two paths are close
 _BATCH_VALUES = 2**18
 _RIVAL_CAUTION = 10  # a rival is weighed against a fit of the first path that it has itself bent
 
@@ -177,6 +178,8 @@ class Evidence:
         radius = _NEIGHBOUR_BEAMS.get(self.space.positions.shape[1])
         if radius is None or self.space.stored or not isinstance(self.lead, PowerBelief):
             return None
+        if self.space.beams_across <= _FEW_BEAMS:
+            radius = math.inf
         apart = self.space.apart(int(self.lead.mass.argmax()))
         unseen = np.flatnonzero((apart < radius) & (self._exposure < _DIRECT_LOOK))
         if not len(unseen):
