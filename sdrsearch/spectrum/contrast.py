@@ -37,6 +37,7 @@ def contrast(
     clipped: Mask,
     min_snr: float,
     shoulders: Floats | float = 1.0,
+    busy: Mask | None = None,
 ) -> NDArray[np.float32]:
     """Captures × terms × offsets, from energy ÷ (floor × reference).
 
@@ -55,7 +56,8 @@ def contrast(
     floor_error = 2 / max(int(passband.clean.sum()), 2)
     variance = (1 + floor_error) * (1 + shared / np.maximum(reference_looks, 1e-3)) / own
     typical = 1 / np.maximum(own - 0.5, 0.5) + 1 / max(float(reference_looks.mean()) - 0.5, 0.5)
-    rough, error = roughness(np.log(ratio), typical, ~deaf & (excess < 2 + 8 * np.sqrt(typical)))
+    quiet = ~deaf & (excess < 2 + 8 * np.sqrt(typical))
+    rough, error = roughness(np.log(ratio), typical, quiet if busy is None else quiet & ~busy)
     variance *= np.maximum(rough / (1 + 3 * error), 1)[:, None]  # a disturbed capture counts less
 
     # Spurs, images and splatter come and go, so each adds its own size as uncertainty.

@@ -64,7 +64,7 @@ class Passband:
             self._adopt(total, total_looks, levelled)
             if slack > 1:
                 energies = self.untilted(energies, looks[:, 0] * self.dispersion)
-                floors = self.floors(energies, looks[:, 0] * self.dispersion)[:, None]
+                floors = self.floors(energies, looks[:, 0] * self.dispersion, busy)[:, None]
         self._centers, group = np.unique(centers, return_inverse=True)
         self._own = np.zeros((2, len(self._centers) + 1, energies.shape[1]))
         for own, values in zip(self._own, own_sums, strict=True):
@@ -129,7 +129,7 @@ class Passband:
         blocks_from_middle = (np.arange(width) - width // 2) / size
         return np.asarray(energies * np.exp(-np.outer(real * slope, blocks_from_middle)), "f4")
 
-    def floors(self, energies: Floats, looks: Floats) -> Floats:
+    def floors(self, energies: Floats, looks: Floats, busy: Mask | None = None) -> Floats:
         """Each capture's floor: the mean of its lowest stretches, without the narrow signals."""
         clean = self.clean if self.clean.sum() >= _FLOOR_BLOCKS else np.ones_like(self.clean)
         ratio = (energies / self.shape).compress(clean, axis=1)
@@ -138,6 +138,11 @@ class Passband:
         block_slots = ratio.shape[1] / _FLOOR_BLOCKS
         limit = energy_quantile(looks, _OUTLIER_SIGMAS) * (1 + self.tolerance / 2)
         floor = noise_level(ratio, looks, axis=1)
+        if busy is not None and busy.any():
+            # Weak signals hide in one capture's noise, but not in the sum of many.
+            busy, low = busy.compress(clean, axis=1), ratio <= floor * limit
+            enough_left = 5 * (low & ~busy).sum(axis=1) > low.sum(axis=1)
+            ratio = np.where(busy & enough_left[:, None], 2 * floor * limit, ratio)
         for _ in range(2):
             noise = ratio <= floor * limit
             sums = np.add.reduceat(ratio * noise, starts, axis=1)

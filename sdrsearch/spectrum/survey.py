@@ -140,12 +140,13 @@ class Survey:
             row.terms = None
         self.passbands = {gain: self._fit(gain, indices) for gain, indices in by_gain.items()}
         self._fitted_looks, self._fitted_rows_at = self._looks, self._rows_at.copy()
+        busy = self._busy(slice(None))
         for center in np.unique(self.centers):
             self._sums[:, self._heard_from(center)] = 0
         chunk = max(1, _CHUNK_ENERGIES // self.layout.width)
         for indices in by_gain.values():
             for first in range(0, len(indices), chunk):
-                self._weigh(indices[first : first + chunk])
+                self._weigh(indices[first : first + chunk], known_busy=busy)
         order = np.argsort(self.centers, kind="stable")
         steps = np.flatnonzero(np.abs(np.diff(self._floors_db[order])) > _STEP_DB)
         self._spread_floors([*order[steps], *order[steps + 1]])
@@ -154,25 +155,32 @@ class Survey:
         first = center - self.layout.reach + self.margin
         return slice(first, first + self.layout.width)
 
+    def _busy(self, padded_slots: slice) -> Mask:
+        """Slots that the captures so far show to be raised."""
+        excess, looks = self._sums[: Term.LOOKS + 1, padded_slots]
+        least = np.maximum(3 * np.sqrt(np.maximum(looks, 1)), looks * self.least_level / 4)
+        return np.asarray((excess > least) & (not self.pooled))
+
     def _fit(self, gain_db: float, indices: list[int]) -> Passband:
         rows = [self.rows[index] for index in indices]
         most = max(16, _MAX_FIT_ENERGIES // self.layout.width)
         if len(rows) > most:
             rows = sorted(rows, key=lambda row: -row.capture.looks)[:most]
         captures = [row.capture for row in rows]
-        excess, looks = np.stack([self._sums[:2, self._heard_from(c.center)] for c in captures], 1)
-        busy = (excess > 3.7 * np.sqrt(looks)) & (excess > looks * self.least_level / 2)
+        busy = np.array([self._busy(self._heard_from(capture.center)) for capture in captures])
         return Passband(
             np.array([capture.energies for capture in captures]),
             np.array([capture.looks for capture in captures]),
             np.array([capture.center for capture in captures]),
             # A filled tuning still shows the passband's shape.
-            busy & np.array([[not (row.under or self.pooled)] for row in rows]),
+            busy & np.array([[not row.under] for row in rows]),
             tolerance=self.least_level / 4,
             calibration=self.calibrations.get(gain_db),
         )
 
-    def _weigh(self, indices: list[int], floors: Floats | None = None) -> None:
+    def _weigh(
+        self, indices: list[int], floors: Floats | None = None, known_busy: Mask | None = None
+    ) -> None:
         """Put these rows, all at one gain, into the sums, in place of what they gave before."""
         captures = [self.rows[index].capture for index in indices]
         gain_db = captures[0].gain_db
@@ -180,7 +188,9 @@ class Survey:
         energies = np.array([capture.energies for capture in captures])
         looks = np.array([capture.looks for capture in captures], np.float32)
         energies = passband.untilted(energies, looks)
-        floors = passband.floors(energies, looks) if floors is None else floors
+        spans = [self._heard_from(capture.center) for capture in captures]
+        busy = np.array([self._busy(s) if known_busy is None else known_busy[s] for s in spans])
+        floors = passband.floors(energies, looks, busy) if floors is None else floors
         reference, reference_looks = passband.reference(self.centers[indices])
         all_terms = contrast(
             passband,
@@ -192,6 +202,7 @@ class Survey:
             np.array([capture.clipped for capture in captures]),
             self.min_snr,
             self.layout.shoulders,
+            busy,
         )
         self._floors_db[indices] = 10 * np.log10(floors * passband.typical) - gain_db
         for index, floor, terms in zip(indices, floors, all_terms, strict=True):
