@@ -62,10 +62,10 @@ class Signals:
             np.concatenate((self.timing_s, other.timing_s)),
         )
 
-    def heard(self, lo_hz: float, sample_rate_hz: float) -> "Signals":
-        """What lies within half the sample rate of the LO, at its offset from the LO."""
+    def heard(self, lo_hz: float, span_hz: float) -> "Signals":
+        """What lies within half the span of the LO, at its offset from the LO."""
         offset_hz = self.center_hz - lo_hz
-        near = np.flatnonzero(2 * np.abs(offset_hz) < self.width_hz + sample_rate_hz)
+        near = np.flatnonzero(2 * np.abs(offset_hz) < self.width_hz + span_hz)
         return Signals(offset_hz[near], self.width_hz[near], self.power[near], self.timing_s[near])
 
     def scaled(self, factor: Floats | float) -> "Signals":

@@ -32,7 +32,7 @@ class Device:
         elif abs(center_hz - self._calibrated_hz) > receiver.far_hz:
             self._calibrated_hz = center_hz
             seconds += receiver.far_retune_s
-        self._change(Tuning(center_hz, self.tuning.gain_db, self.tuning.sample_rate_hz))
+        self._change(replace(self.tuning, center_hz=center_hz))
         self.clock.catch_up()
         self.clock.spend(seconds)
 
@@ -41,6 +41,9 @@ class Device:
 
     def set_sample_rate(self, sample_rate_hz: float) -> None:
         self._change(replace(self.tuning, sample_rate_hz=sample_rate_hz))
+
+    def set_bandwidth(self, bandwidth_hz: float) -> None:
+        self._change(replace(self.tuning, bandwidth_hz=bandwidth_hz))
 
     def _change(self, tuning: Tuning) -> None:
         if not self.stale_samples:

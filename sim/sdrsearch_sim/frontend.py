@@ -8,11 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from sdrsearch_sim.air import Floats, Signals, line_offsets
+from sdrsearch_sim.air import Floats, Signals, add_bands, line_offsets
 from sdrsearch_sim.scene import Scene
 
 _FLICKER_HZ = (0.3, 1.1, 3.1, 9.7, 31.0, 101.0, 307.0)
 _THERMAL_STEPS = 0.6  # the converter's own noise, rms, which dithers it at any gain
+_FILTER_CORNER = 0.7  # of the analog bandwidth, which is so flat to within 0.6 dB
 _NOISE_CELLS = 256  # correlated noise rises and falls in this many parts of the sample rate
 
 
@@ -23,6 +24,18 @@ class Tuning:
     center_hz: float
     gain_db: float
     sample_rate_hz: float
+    bandwidth_hz: float = math.inf
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """A value for each FFT line."""
+
+    passband: Floats
+    folded: Floats
+    """The gain for what lies a whole sample rate away, on the LO's other side."""
+    floor_weights: tuple[Floats, Floats]
+    """The noise for a unit density at the low end of the sample rate, and at the high end."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +92,8 @@ class FrontEnd:
         self._converter_floor = self.converter_power / receiver.sample_rate_hz
         signals = Signals.of(scene)
         self.signals = signals.scaled(self._floor_at(signals.center_hz) + self._converter_floor)
-        self._shapes: dict[tuple[int, float], tuple[Floats, Floats, Floats]] = {}
+        self._shapes: dict[tuple[int, float, float], Shapes] = {}
+        self._heard_share = 1 if receiver.alias_db is None else 2 - receiver.usable_share
 
     def _floor_at(self, hz: Floats) -> Floats:
         tilt_db = self.receiver.tilt_db
@@ -108,40 +122,65 @@ class FrontEnd:
             power = self.power_for(at_this_lo.gauss(receiver.dc_db, receiver.dc_spread_db))
             dc = math.sqrt(gain * power) * 1j ** at_this_lo.uniform(0, 4)
         low, high = gain * self._floor_at(np.array([lo_hz - rate_hz / 2, lo_hz + rate_hz / 2]))
-        signals = self.signals.heard(lo_hz, rate_hz) + self._spurs.heard(0, rate_hz)
+        signals = self.signals.heard(lo_hz, self._heard_share * rate_hz)
+        signals += self._spurs.heard(0, rate_hz)
         if receiver.dc_notch_hz:
             kept = (signals.width_hz > 0) | (np.abs(signals.center_hz) >= receiver.dc_notch_hz)
             signals = signals.scaled(kept.astype(float))
         return Baseband(signals.scaled(gain), (low, high), dc)
 
-    def passband(self, offsets: Floats) -> Floats:
+    def passband(self, offsets: Floats, tuning: Tuning) -> Floats:
         """The power gain at offsets from the LO, given as shares of the sample rate."""
-        receiver = self.receiver
-        edge = receiver.usable_share / 2
-        beyond = np.maximum(np.abs(offsets) - edge, 0) / max(0.5 - edge, 1e-9)
-        ripple = np.sin(2 * np.pi * receiver.ripple_cycles * offsets + self._ripple_phase)
-        loss_db = receiver.droop_db * (offsets / edge) ** 2 + receiver.edge_db * beyond**2
-        gain: Floats = 10 ** ((receiver.ripple_db * ripple - loss_db) / 10)
+        receiver, away = self.receiver, np.abs(offsets)
+        edge, inside = receiver.usable_share / 2, np.minimum(away, 0.5)
+        shoulder = max(0.5 - edge, 1e-9)
+        rolled = np.maximum(inside - edge, 0) / shoulder
+        gain_db = receiver.ripple_db * np.sin(
+            2 * np.pi * receiver.ripple_cycles * offsets + self._ripple_phase
+        )
+        gain_db -= receiver.droop_db * (inside / edge) ** 2 + receiver.edge_db * rolled**2
+        gain_db += (receiver.alias_db or 0) * (away - inside) / shoulder
+        # The analog filter is a third-order Butterworth.
+        analog = 1 + (away * (tuning.sample_rate_hz / _FILTER_CORNER / tuning.bandwidth_hz)) ** 6
+        gain: Floats = 10 ** (gain_db / 10) / analog
         return gain
 
-    def shapes(self, size: int, sample_rate_hz: float) -> tuple[Floats, Floats, Floats]:
-        """For each of `size` lines: the passband, and the weights of the floor's two ends."""
-        key = size, sample_rate_hz
+    def shapes(self, size: int, tuning: Tuning) -> Shapes:
+        rate_hz = tuning.sample_rate_hz
+        key = size, rate_hz, tuning.bandwidth_hz
         if key not in self._shapes:
             if len(self._shapes) > 16:
                 self._shapes.clear()
             offsets, receiver = line_offsets(size), self.receiver
-            width_hz = np.full(size, sample_rate_hz / size)
+            passband, beyond = self.passband(offsets, tuning), offsets - np.copysign(1, offsets)
+            folded = self.passband(beyond, tuning) * (2 * np.abs(beyond) < self._heard_share)
+            width_hz = (passband + folded) * rate_hz / size
             if receiver.hump_db is not None:
-                away = np.abs(offsets) * sample_rate_hz / receiver.hump_hz
+                away = np.abs(offsets) * rate_hz / receiver.hump_hz
                 width_hz *= 1 + 10 ** (receiver.hump_db / 10) / np.hypot(1, np.sqrt(3) * away)
             ends = width_hz * (0.5 - offsets), width_hz * (0.5 + offsets)
-            self._shapes[key] = self.passband(offsets), *ends
+            self._shapes[key] = Shapes(passband, folded, ends)
         return self._shapes[key]
 
-    def floor_lines(self, baseband: Baseband, size: int, sample_rate_hz: float) -> Floats:
-        _, low, high = self.shapes(size, sample_rate_hz)
+    def floor_lines(self, baseband: Baseband, size: int, tuning: Tuning) -> Floats:
+        """The noise in each line, after the filters."""
+        low, high = self.shapes(size, tuning).floor_weights
         return baseband.floor[0] * low + baseband.floor[1] * high
+
+    def band_lines(
+        self, center_hz: Floats, width_hz: Floats, power: Floats, size: int, tuning: Tuning
+    ) -> tuple[Floats, Floats | float]:
+        """Flat bands in each line after the filters: as they lie, and their aliases."""
+        shapes, rate_hz = self.shapes(size, tuning), tuning.sample_rate_hz
+        direct = np.zeros(size)
+        add_bands(direct, center_hz, width_hz, power, rate_hz)
+        direct *= shapes.passband
+        if not np.any(2 * np.abs(center_hz) + width_hz > rate_hz):
+            return direct, 0.0
+        above, below = np.zeros((2, size))
+        add_bands(above, center_hz - rate_hz, width_hz, power, rate_hz)
+        add_bands(below, center_hz + rate_hz, width_hz, power, rate_hz)
+        return direct, np.concatenate((above[: size // 2], below[size // 2 :])) * shapes.folded
 
     def noise_swell(self, samples: int, size: int) -> Floats | float:
         """Correlated noise: a factor on each line's floor, averaged over that many samples."""

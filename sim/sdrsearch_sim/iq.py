@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import fft, special
 
 from sdrsearch_hardware.radio import Samples
-from sdrsearch_sim.air import Floats, add_bands
+from sdrsearch_sim.air import Floats
 from sdrsearch_sim.frontend import FrontEnd, Tuning
 
 _SEGMENTS = (4096, 6144, 8192, 12288, 16384, 24576, 32768)
@@ -50,26 +50,26 @@ class Stream:
         front_end, signals = self._front_end, self._baseband.signals
         rate_hz = self.tuning.sample_rate_hz
         size = next(size for size in _SEGMENTS if size - size // _OVERLAP_SHARE >= samples)
-        passband = front_end.shapes(size, rate_hz)[0]
         share_on = signals.share_on(from_s, to_s)
         tone = signals.width_hz == 0
 
-        def with_bands(lines: Floats, which: NDArray[np.bool_] | list[int]) -> Floats:
-            bands = signals.center_hz[which], signals.width_hz[which], signals.power[which]
-            add_bands(lines, *bands, rate_hz)
-            lines *= passband
+        def bands(which: NDArray[np.bool_] | list[int]) -> Floats:
+            chosen = signals.center_hz[which], signals.width_hz[which], signals.power[which]
+            lines, aliases = front_end.band_lines(*chosen, size, self.tuning)
+            lines += aliases
             return lines
 
         def tones(which: NDArray[np.bool_] | list[int]) -> Samples:
             offsets = signals.center_hz[which] / rate_hz
-            amplitudes = np.sqrt(signals.power[which] * front_end.passband(offsets))
+            amplitudes = np.sqrt(signals.power[which] * front_end.passband(offsets, self.tuning))
             # Each tone has a phase of its own, or a comb of them would add up to pulses.
             turns = signals.center_hz[which] * from_s + np.arange(len(tone))[which] ** 2 * 0.618
             return sum_of_tones(offsets, amplitudes * np.exp(2j * np.pi * turns), samples)
 
-        floor = front_end.floor_lines(self._baseband, size, rate_hz)
-        floor *= front_end.noise_swell(samples, size)
-        lines = with_bands(floor, ~tone & (share_on == 1))
+        lines = front_end.floor_lines(self._baseband, size, self.tuning)
+        lines *= front_end.noise_swell(samples, size)
+        if np.any(steady_bands := ~tone & (share_on == 1)):
+            lines += bands(steady_bands)
         lines += front_end.thermal_power / size
         signal = self._join(self._noise(lines), samples)
         if np.any(steady_tones := tone & (share_on == 1)):
@@ -77,7 +77,7 @@ class Stream:
         if switching := np.flatnonzero((share_on > 0) & (share_on < 1)).tolist():
             times_s = from_s + np.arange(samples) / rate_hz
             for n in switching:
-                whole = tones([n]) if tone[n] else self._noise(with_bands(np.zeros(size), [n]))
+                whole = tones([n]) if tone[n] else self._noise(bands([n]))
                 signal += whole[:samples] * signals.gate(n, times_s)
         return signal
 

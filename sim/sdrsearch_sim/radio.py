@@ -1,5 +1,6 @@
 """A `Radio` that hears a scene."""
 
+import math
 from collections.abc import Iterator
 
 from sdrsearch.errors import InputError
@@ -23,12 +24,13 @@ class SimulatedRadio:
         rate_hz = settings.sample_rate_hz
         rate_hz = receiver.sample_rate_hz if rate_hz is None else rate_hz
         check_hz("--sample-rate", rate_hz, receiver.sample_rate_range_hz)
+        bandwidth_hz = settings.bandwidth_hz or math.inf
         low_hz, high_hz = (hz - settings.lo_offset_hz for hz in receiver.tuning_range_hz)
         self.info = RadioInfo(
             name="simulated radio",
             identity=f"sim:{receiver.preset}",
             sample_rate_hz=rate_hz,
-            usable_hz=min(receiver.usable_share * rate_hz, settings.bandwidth_hz or rate_hz),
+            usable_hz=min(receiver.usable_share * rate_hz, bandwidth_hz),
             tuning_range_hz=(low_hz, high_hz),
             gain_range_db=receiver.gain_range_db,
             retune_s=receiver.retune_s + receiver.stale_samples / rate_hz,
@@ -39,7 +41,7 @@ class SimulatedRadio:
         self._models: dict[tuple[Tuning, int], SpectrumModel] = {}
         gain_db = receiver.gain_db if settings.gain_db is None else settings.gain_db
         check_gain(gain_db, self.info.gain_range_db)
-        self._device.tuning = Tuning(self._device.tuning.center_hz, gain_db, rate_hz)
+        self._device.tuning = Tuning(self._device.tuning.center_hz, gain_db, rate_hz, bandwidth_hz)
 
     @property
     def gain_db(self) -> float:

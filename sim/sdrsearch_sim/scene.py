@@ -59,7 +59,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "generic": {},
     "ideal": {
         **dict.fromkeys(("tilt_db", "droop_db", "ripple_db", "flicker_db", "lo_gain_db"), 0),
-        **dict.fromkeys(("dc_db", "image_db"), None),
+        **dict.fromkeys(("dc_db", "image_db", "alias_db"), None),
         **{"spurs": (), "excess_variance": 0, "edge_db": 0, "bits": 16},
         **{"retune_s": 2e-3, "stale_samples": 0},
     },
@@ -77,12 +77,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         **{"tuning_range_hz": (1e6, 6e9), "gain_range_db": (0, 116), "sample_rate_hz": 10e6},
         **{"sample_rate_range_hz": (2e6, 20e6), "retune_s": 1e-3, "stale_samples": 16_384},
         **{"dc_db": 30, "hump_db": 6, "image_db": -30, "bits": 8, "floor_dbfs_per_mhz": -36},
+        **{"edge_db": 6, "alias_db": -15},
     },
     "rtlsdr": {
         **{"tuning_range_hz": (24e6, 1764e6), "gain_range_db": (0, 49.6), "gain_db": 30},
         **{"sample_rate_hz": 2.4e6, "sample_rate_range_hz": (225e3, 3.2e6), "retune_s": 0.012},
         **{"stale_samples": 8192, "dc_db": 10, "image_db": -45, "droop_db": 3, "bits": 8},
-        **{"floor_dbfs_per_mhz": -30, "excess_variance": 0.3},
+        **{"floor_dbfs_per_mhz": -30, "excess_variance": 0.3, "edge_db": 3, "alias_db": -20},
     },
 }
 
@@ -117,6 +118,11 @@ class Receiver(Strict):
     """The loss at the passband's edges."""
     edge_db: float = Field(default=12.0, ge=0, le=100)
     """The further loss from there to half the sample rate."""
+    alias_db: Decibels | None = Field(default=-30.0, le=0)
+    """The filter falls by this much more beyond half the sample rate. What it passes folds back.
+
+    It stops all that would fold into the passband.
+    """
     ripple_db: float = Field(default=0.3, ge=0, le=10)
     ripple_cycles: float = Field(default=5.3, ge=0, le=50)
     """Ripples across the sample rate."""
@@ -150,7 +156,8 @@ class Receiver(Strict):
         if preset not in PRESETS:
             raise ValueError(f"no preset {given['preset']!r}; use one of {', '.join(PRESETS)}")
         # TOML has no null, so `false` switches a flaw off.
-        off = {key: None for key in ("dc_db", "hump_db", "image_db") if given.get(key) is False}
+        flaws = ("dc_db", "hump_db", "image_db", "alias_db")
+        off = {key: None for key in flaws if given.get(key) is False}
         return PRESETS[preset] | given | off | {"preset": preset}
 
     @model_validator(mode="after")
@@ -219,4 +226,6 @@ def random_receiver(rng: np.random.Generator) -> Receiver:
         hump_hz=rng.uniform(5e3, 40e3),
         spurs=tuple(spurs),
         image_db=rng.uniform(-50, -28),
+        edge_db=rng.uniform(3, 15),
+        alias_db=rng.uniform(-45, -15),
     )

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrsearch_hardware.power import CLIP_LEVEL, Welch
-from sdrsearch_sim.air import Floats, add_bands
+from sdrsearch_sim.air import Floats
 from sdrsearch_sim.frontend import FrontEnd, Tuning
 
 _REACH = 32  # lines; the Hann window's leakage is 100 dB down beyond them
@@ -63,15 +63,18 @@ class SpectrumModel:
         self._front_end, self._size, self._rate_hz = front_end, size, tuning.sample_rate_hz
         baseband = front_end.baseband(tuning)
         self._signals = signals = baseband.signals
-        self._passband = front_end.shapes(size, self._rate_hz)[0]
-        self._floor = front_end.floor_lines(baseband, size, self._rate_hz) * self._passband
+        self._tuning, self._passband = tuning, front_end.shapes(size, tuning).passband
+        self._floor = front_end.floor_lines(baseband, size, tuning)
         self._is_band = signals.width_hz > 0
         self._is_tone = ~self._is_band
         offsets = signals.center_hz[self._is_tone] / self._rate_hz
+        gains = self._passband[np.rint(offsets * size + size // 2).astype(np.intp) % size]
+        if (aliased := np.abs(offsets) > 0.5 - 1 / size).any():
+            gains[aliased] = front_end.passband(offsets[aliased], tuning)
+        self._tone_gains = gains
         offsets = np.concatenate((offsets, -offsets, [0]))  # tones, their images and DC
         self._tone_lines, self._tone_shares = _leakage(_leakage_tables()[0], offsets, size)
         self._tone_centers = self._tone_lines[:, _REACH]
-        self._tone_gains = self._passband[self._tone_centers[: len(offsets) // 2]]
         self._dc_power = abs(baseband.dc) ** 2
         self._set_powers(signals.power)
         # A sum of many tones is bounded as noise is, and a few by their amplitudes.
@@ -91,19 +94,16 @@ class SpectrumModel:
         size, power = self._size, power[self._is_band]
         center_hz = self._signals.center_hz[self._is_band]
         width_hz = self._signals.width_hz[self._is_band]
-        bands = np.zeros(size)
-        add_bands(bands, center_hz, width_hz, power, self._rate_hz)
+        bands, aliases = self._front_end.band_lines(center_hz, width_hz, power, size, self._tuning)
         edges = np.concatenate((center_hz - width_hz / 2, center_hz + width_hz / 2)) / self._rate_hz
         density = power / width_hz * self._rate_hz / size
         lines, leaks = _leakage(_leakage_tables()[1], np.clip(edges, -0.5, 0.5 - 1e-9), size)
         leaks *= (np.concatenate((density, -density)) * (np.abs(edges) < 0.5))[:, None]
-        leaked = bands + np.bincount(lines.ravel(), leaks.ravel(), size)
-        self._bands = np.abs(bands) * self._passband
+        leaked = bands + np.bincount(lines.ravel(), leaks.ravel(), size) * self._passband
+        self._bands = np.abs(bands + aliases)
         # Sharing among three lines is only close to the window's leakage; this makes it exact.
         base = self._floor + self._front_end.converter_power / size
-        self._correction = (_shared(base) + np.abs(leaked) * self._passband) / _shared(
-            base + self._bands
-        )
+        self._correction = (_shared(base + aliases) + np.abs(leaked)) / _shared(base + self._bands)
 
     def draw(self, from_s: float, samples: int, frames: int) -> Floats:
         front_end, size, rng = self._front_end, self._size, self._front_end.rng

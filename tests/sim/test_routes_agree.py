@@ -17,6 +17,8 @@ EMITTERS = (
     Emitter(center_hz=LO_HZ - 489.06e3, width_hz=25e3, snr_db=25),
     Emitter(center_hz=LO_HZ - 812e3, width_hz=25e3, snr_db=0),
     Emitter(center_hz=LO_HZ - 2e6, width_hz=1.5e6, snr_db=6),
+    Emitter(center_hz=LO_HZ + 2.1e6, snr_db=30),
+    Emitter(center_hz=LO_HZ - 2.2e6, width_hz=100e3, snr_db=25),
 )
 
 

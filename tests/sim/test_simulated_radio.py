@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from sdrsearch.errors import InputError
 from sdrsearch_hardware.power import Welch
+from sdrsearch_hardware.radio import RadioSettings
 from sdrsearch_sim.air import Signals
 from sdrsearch_sim.device import Device
 from sdrsearch_sim.radio import SimulatedRadio
@@ -204,3 +205,23 @@ def test_a_bad_scene_says_why(tmp_path, text, message):
     (tmp_path / "s.toml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_scene(tmp_path / "s.toml")
+
+
+@pytest.mark.parametrize("width_hz", [0, 10e3])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_what_lies_just_beyond_half_the_rate_folds_back(width_hz, side):
+    near, far = (
+        Emitter(center_hz=LO_HZ + side * offset_hz, width_hz=width_hz, snr_db=50)
+        for offset_hz in (2.2e6, 2.5e6)
+    )
+    snr_db = over_floor_db(heard_db(scene(near, far, alias_db=-30)))
+    assert np.flatnonzero(snr_db > 0).tolist() == [80 - side * 72]
+    assert snr_db.max() == pytest.approx(50 - 15, abs=0.4)
+    assert over_floor_db(heard_db(scene(near, far))).max() < -6
+
+
+def test_the_bandwidth_filters():
+    radio = SimulatedRadio(scene(), RadioSettings(bandwidth_hz=1e6))
+    levels_db = bins_db(take(radio, 320_000))
+    assert levels_db[80] - levels_db[[80 - 28, 80 + 28]] == pytest.approx([3, 3], abs=0.4)
+    assert levels_db[80] - levels_db[80 + 56] == pytest.approx(18.1, abs=0.6)

@@ -22,6 +22,7 @@ _PORTS = "A_BALANCED B_BALANCED C_BALANCED A_N A_P B_N B_P C_N C_P"
 _STATES = "sleep wait alert fdd"
 _MAX_RATE_HZ = 61_440_000
 _LEAST_RATE_HZ = 25_000_000 // 12  # a quarter of this with the FIR filter on
+_FIRST_BANDWIDTH_HZ = 18_000_000
 _LEAK_SNR_DB = 45  # with no transmit attenuation
 _AGC_TARGET_POWER = 0.05
 
@@ -44,7 +45,8 @@ class Ad936x:
         self._leak_changed = True
         self.gains_db = [71.0] * channels
         self._modes = [Value("slow_attack", partial(self._set_mode, n)) for n in range(channels)]
-        radio.tuning = Tuning(float(self._rx_lo["frequency"].text), self.gains_db[0], 30.72e6)
+        lo_hz = float(self._rx_lo["frequency"].text)
+        radio.tuning = Tuning(lo_hz, self.gains_db[0], 30.72e6, _FIRST_BANDWIDTH_HZ)
         self.buffers = KernelBuffers(
             lambda: self.source(), lambda: radio.tuning.sample_rate_hz, radio.clock, faults
         )
@@ -65,11 +67,13 @@ class Ad936x:
         }
 
     def _phy(self, channels: int) -> IioDevice:
-        def bandwidth(most_hz: int) -> dict[str, Value]:
+        def bandwidth(most_hz: int, apply: Callable[[int], None]) -> dict[str, Value]:
+            def write(text: str) -> int:
+                apply(hz := min(max(int(text), 200_000), most_hz))
+                return hz
+
             return {
-                "rf_bandwidth": Value(
-                    "18000000", lambda text: min(max(int(text), 200_000), most_hz)
-                ),
+                "rf_bandwidth": Value(str(_FIRST_BANDWIDTH_HZ), write),
                 "rf_bandwidth_available": Value(f"[200000 1 {most_hz}]"),
                 "sampling_frequency": self._rate,
                 "sampling_frequency_available": Value(
@@ -78,14 +82,15 @@ class Ad936x:
                 "filter_fir_en": self._fir_on,
             }
 
-        receive = bandwidth(56_000_000) | {
+        receive = bandwidth(56_000_000, self.radio.set_bandwidth) | {
             "rf_port_select": Value("A_BALANCED", one_of(_PORTS)),
             "hardwaregain_available": Value(on_read=lambda: "[{} 1 {}]".format(*self._gains())),
             **plain(gain_control_mode_available=_GAIN_MODES, rf_port_select_available=_PORTS),
             **plain(rssi="110.00 dB", quadrature_tracking_en=1),
             **plain(bb_dc_offset_tracking_en=1, rf_dc_offset_tracking_en=1),
         }
-        transmit = bandwidth(40_000_000) | plain(rf_port_select="A", rf_port_select_available="A B")
+        transmit = bandwidth(40_000_000, lambda _: None)
+        transmit |= plain(rf_port_select="A", rf_port_select_available="A B")
         phy = IioDevice("ad9361-phy")
         phy.channels = [
             Channel("altvoltage0", True, self._rx_lo, "RX_LO"),

@@ -88,7 +88,7 @@ class _PhaserPluto(Ad936x):
             if abs(offset) < 0.5:
                 offsets = np.array([offset, -offset])
                 # Two channels have twice one's noise, and a unit beam takes 1/√8 of each element.
-                power = front_end.power_for(0) * 2 / 8 * front_end.passband(offsets)[0]
+                power = front_end.power_for(0) * 2 / 8 * front_end.passband(offsets, tuning)[0]
                 levels = np.sqrt(power * 10 ** ((gains_db - front_end.receiver.gain_db) / 10))
                 heard = (self.array.element_signals(now_s)[::-1] * element_gains).reshape(2, 4)
                 # A free-running source keeps no phase from one buffer to the next.

@@ -103,7 +103,8 @@ class StandIn:
         self.is_open = self.unplugged = False
         self.channel = None
         self.settings = {
-            **{"frequency": 100e6, "rate": 1e6, "bandwidth": 7e6, "agc": int(self.kind.has_agc)},
+            **{"frequency": 100e6, "rate": 1e6, "agc": int(self.kind.has_agc)},
+            "bandwidth": max(self.kind.bandwidths, default=0.0),
             **{"antenna": self.kind.antennas[-1], "clock": "".join(self.kind.clocks[:1])},
             **dict.fromkeys(self.kind.stages, 0.0),
         }
@@ -192,7 +193,9 @@ class StandIn:
     def _tuning(self):
         gain_db = sum(self.settings[stage] for stage in self.kind.stages)
         lo_hz = self._locking_from_hz if self._polls_to_lock else self._lo_hz
-        return Tuning(lo_hz, 0.0 if self.settings["agc"] else gain_db, self.settings["rate"])
+        gain_db = 0.0 if self.settings["agc"] else gain_db
+        bandwidth_hz = self.settings["bandwidth"] if self.kind.bandwidths else 0
+        return Tuning(lo_hz, gain_db, self.settings["rate"], bandwidth_hz or float("inf"))
 
     def _before_change(self):
         self._run_on()
