@@ -95,11 +95,12 @@ def main():
         delays = np.minimum(np.concatenate(delays), ON_S)
         pass_s, baseline_s = sweep_delay_s(snrs_db)
         host = (time.process_time() - began_s) / sum(result.time_s for result in results)
+        ratio, spread = delays.mean() / baseline_s, 1.96 * stats.sem(delays) / baseline_s
+        unheard_s = max(result.longest_unheard_s for result in results)
         print(
             f"{case:8} {delays.mean():.3f} s against {baseline_s:.3f} s (a pass: {pass_s:.2f} s): "
-            f"{delays.mean() / baseline_s:.3f} ± {1.96 * stats.sem(delays) / baseline_s:.3f}"
-            f" of its delay\n         missed {error_rate(missed)}, other reports {sum(extra)}, longest "
-            f"unheard {max(result.longest_unheard_s for result in results):.2f} s, host {host:.0%}"
+            f"{ratio:.3f} ± {spread:.3f} of its delay\n         missed {error_rate(missed)}, "
+            f"other reports {sum(extra)}, longest unheard {unheard_s:.2f} s, host {host:.0%}"
         )
 
 

@@ -30,8 +30,11 @@ class Link:
         self.radio = self._stack.enter_context(source()) if callable(source) else source
         self._info, self._gain_db = self.radio.info, self.radio.gain_db
         self._backed_off_s: float | None = None
+        self._last: Capture | None = None
+        self._borrowed = False
 
     def prepare(self, grid: Grid, rng: np.random.Generator, draw: bool) -> Receiver:
+        self._grid = grid
         self._receiver_on = partial(Receiver, grid=grid, rng=rng, draw=draw)
         self._receiver = self._receiver_on(self.radio)
         return self._receiver
@@ -59,20 +62,40 @@ class Link:
     def move_costs_s(self) -> Floats:
         return self._receiver.planner.move_costs_s()
 
-    def measure(self, query: Query) -> Capture:
+    def measure(self, query: Query, gain_db: float | None = None) -> Capture:
+        """At the highest gain that does not clip, starting from `gain_db` if that is given."""
+        if gain_db is not None:
+            self.borrow()
+            return self._fresh_receiver(gain_db).measure(query).captures[0]
         if self._backed_off_s is not None and self.time_s > self._backed_off_s + _BACK_OFF_S:
-            self.reset()
-        (capture,) = self._receiver.measure(query).captures
+            self._reset()
+        elif self._borrowed and self._last:
+            self._set_gain(self._last.gain_db)
+            self.radio.tune(self._grid.slot_hz(self._last.center))
+        self._borrowed = False
+        self._last = capture = self._receiver.measure(query).captures[0]
         if capture.gain_db < self._gain_db and self._backed_off_s is None:
             self._backed_off_s = self.time_s
         return capture
 
-    def reset(self) -> None:
-        """Assume nothing of how the radio is tuned, and go back to the full gain."""
-        if self.radio.gain_db != self._gain_db:
-            self.radio.set_gain(self._gain_db)
-        planner, self._receiver = self._receiver.planner, self._receiver_on(self.radio)
-        self._receiver.planner, self._backed_off_s = planner, None
+    def borrow(self) -> Radio:
+        """The radio, for another use. It is put back as the receiver left it."""
+        self._borrowed = True
+        return self.radio
+
+    def _set_gain(self, gain_db: float) -> None:
+        if self.radio.gain_db != gain_db:
+            self.radio.set_gain(gain_db)
+
+    def _fresh_receiver(self, gain_db: float) -> Receiver:
+        self._set_gain(gain_db)
+        receiver = self._receiver_on(self.radio)
+        receiver.planner = self._receiver.planner
+        return receiver
+
+    def _reset(self) -> None:
+        self._receiver = self._fresh_receiver(self._gain_db)
+        self._backed_off_s = self._last = None
 
     def reopen(self, query: Query, until_s: float) -> bool:
         """Try, ever less often, until the radio answers this query. False if time runs out."""
@@ -90,7 +113,7 @@ class Link:
                 self.radio, self._radio_began_s = radio, radio.elapsed_s - spent_s
                 if radio.info.sample_rate_hz != self._info.sample_rate_hz:
                     break
-                self.reset()
+                self._reset()
                 self.measure(query)
                 return True
         raise RadioError(

@@ -80,6 +80,7 @@ class Vigil:
         brief = Brief(
             searched,
             options.min_snr_ratio,
+            link.radio.gain_db,
             options.false_alarms / DAY_S,
             _dwell_s(options, layout, searched, info.retune_s),
             options.hold,
@@ -136,7 +137,7 @@ class Vigil:
             display(event)
 
     def _step(self, query: Query) -> None:
-        watcher, capture = self._watcher, self._link.measure(query)
+        watcher, capture = self._watcher, self._link.measure(query, self._watcher.lesson_db)
         time_s, took_s = self._link.time_s, query.dwell_s + float(self._link.move_costs_s().min())
         if time_s - self._time_s > _STALL_S + 4 * took_s:
             self._mark_gap("the radio or this computer stalled", time_s - capture.dwell_s)
@@ -226,10 +227,9 @@ class Vigil:
             note = Annotation(report.low_hz, report.high_hz, comment=f"SNR {report.snr_db:.1f} dB")
             path, seconds = Path(str(report.recording)), self._options.record or 0
             try:
-                write_sigmf(self._link.radio, path, seconds, annotations=[note])
+                write_sigmf(self._link.borrow(), path, seconds, annotations=[note])
             except (StorageError, InputError) as error:
                 self._notice(f"{path} was not recorded: {error}")
-        self._link.reset()
         self._mark_gap("recording", self._link.time_s, tell=False)
 
     def _report_vacant(self) -> None:

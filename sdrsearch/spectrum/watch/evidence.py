@@ -13,6 +13,10 @@ from sdrsearch.spectrum.passband import Passband
 from sdrsearch.spectrum.watch.plateaus import Plateaus
 
 _FIRST_FIT = 12
+_MOST_FIRST_LESSONS = 48
+_USES_A_LESSON = 4
+_FILLED = 10.0
+"""A floor this far above the others, where the gain had to be lowered, is what clipped."""
 _RING = 192
 _RING_ENERGIES = 2**21
 
@@ -58,16 +62,23 @@ class _Ring:
 
     captures: deque[Capture]
     passband: Passband | None = None
+    waiting: list[Capture] = field(default_factory=list)
+    floor: float = math.nan
     unfitted: int = 0
+    lessons: int = 0
+    uses: int = 0
     visits: Counter[int] = field(default_factory=Counter)
 
 
 class Scales:
     """Weighs captures. Each gives its own floor, so drift and steps of the floor show nothing."""
 
-    def __init__(self, layout: Layout, min_snr: float, busy: NDArray[np.int16]) -> None:
+    def __init__(
+        self, layout: Layout, min_snr: float, full_gain_db: float, busy: NDArray[np.int16]
+    ) -> None:
         """`busy` is by slot, and above 0 where an emitter must be kept out of the passband."""
         self._layout, self._min_snr, self._busy = layout, min_snr, busy
+        self._full_gain_db = full_gain_db
         self._size = min(max(_RING_ENERGIES // layout.width, 2 * _FIRST_FIT), _RING)
         self._rings: dict[float, _Ring] = {}
         self._count = 0
@@ -90,36 +101,72 @@ class Scales:
         if (self._distrusted_until > self._count).mean() < 0.25:
             self._distrusted_until[offsets] = self._count + 3 * self._size
 
-    def weigh(self, capture: Capture) -> list[Evidence]:
+    def lesson_db(self) -> float | None:
+        """A lowered gain at which a capture from anywhere in the band is wanted now.
+
+        Gain is lowered only beside a strong emitter, which would be mistaken for the passband.
+        """
+        for gain_db, ring in self._rings.items():
+            starting = ring.waiting and ring.lessons < _MOST_FIRST_LESSONS
+            if gain_db < self._full_gain_db and (starting or ring.uses >= _USES_A_LESSON):
+                return gain_db
+        return None
+
+    def learn(self, capture: Capture, lesson_db: float) -> list[Evidence]:
+        """Take a lesson. One that clipped and came at a still lower gain is of no use."""
+        ring = self._rings[lesson_db]
+        ring.lessons, ring.uses = ring.lessons + 1, 0
+        if capture.gain_db == lesson_db:
+            self._teach(ring, capture)
+        return self._release(ring)
+
+    def weigh(self, capture: Capture, routine: bool) -> list[Evidence]:
         """The first captures at a gain are held back until there are enough for a passband."""
         if capture.gain_db not in self._rings:
             self._rings[capture.gain_db] = _Ring(deque(maxlen=self._size))
         ring = self._rings[capture.gain_db]
+        ring.waiting.append(capture)
+        ring.uses += 1
+        self._count += 1
+        if capture.gain_db == self._full_gain_db:
+            if routine or not ring.passband:
+                self._teach(ring, capture)
+        elif not ring.passband and ring.lessons >= _MOST_FIRST_LESSONS:
+            self._teach(ring, capture)
+        return self._release(ring)
+
+    def _release(self, ring: _Ring) -> list[Evidence]:
+        if not ring.passband:
+            return []
+        waiting, ring.waiting = ring.waiting, []
+        return [self._evidence(capture, ring) for capture in waiting]
+
+    def _teach(self, ring: _Ring, capture: Capture) -> None:
         ring.captures.append(capture)
         ring.unfitted += 1
-        self._count += 1
-        if len(ring.captures) < _FIRST_FIT:
-            return []
-        waiting = [capture] if ring.passband else list(ring.captures)
-        if 2 * ring.unfitted >= len(ring.captures) + (ring.passband is None):
+        if len(ring.captures) >= _FIRST_FIT and 3 * ring.unfitted >= len(ring.captures):
             self._fit(ring)
-        return [self._evidence(each, ring) for each in waiting]
 
     def _fit(self, ring: _Ring) -> None:
         layout = self._layout
+        energies = np.array([capture.energies for capture in ring.captures], float)
         centers = np.array([capture.center for capture in ring.captures])
         slots = centers[:, None] + np.arange(-layout.reach, layout.reach + 1)
         busy: Mask = (self._busy.take(slots, mode="clip") > 0) & (slots % layout.slots == slots)
-        # A signal that fills a tuning drowns its spurs, so such captures teach a false passband.
-        filled = busy.mean(axis=1) > 0.75
-        kept = ~filled | (len(filled) - filled.sum() < _FIRST_FIT)
+        # A signal that nearly fills a tuning makes the rest look like a hole in the passband,
+        # and one that fills it drowns the spurs.
+        lowest, low = np.quantile(energies, [0.02, 0.3], axis=1)
+        kept = low / lowest <= 2 * np.quantile(low / lowest, 0.4)
+        unfilled = kept & (busy.mean(axis=1) < 0.75)
+        kept = unfilled if unfilled.sum() >= _FIRST_FIT / 2 else kept
         ring.passband = Passband(
-            np.array([capture.energies for capture in ring.captures], float)[kept],
+            energies[kept],
             np.array([capture.looks for capture in ring.captures])[kept],
             centers[kept],
             busy[kept] & (busy[kept].mean(axis=0) < 0.9),
             tolerance=min(self._min_snr, 1) / 4,
         )
+        ring.floor = float(np.quantile(np.median(energies / ring.passband.shape, axis=1), 0.25))
         ring.unfitted, ring.visits = 0, Counter(centers.tolist())
 
     def _evidence(self, capture: Capture, ring: _Ring) -> Evidence:
@@ -130,8 +177,11 @@ class Scales:
         floor = float(passband.floors(energies, looks)[0])
         reference, reference_looks = passband.reference(np.array([capture.center]))
         ratio = energies / (floor * reference)
+        over_others = floor / ring.floor
         floor *= float(passband.shape[layout.reach // 2]) / 10 ** (capture.gain_db / 10)
         lift = self.plateaus.lift(capture, floor, ratio[0], capture.looks / passband.dispersion)
+        if capture.gain_db < self._full_gain_db and lift == 1 and over_others > _FILLED:
+            lift = over_others
         terms = contrast(
             passband,
             ratio * lift,

@@ -40,7 +40,6 @@ class Patrol:
         self.dwell_s = dwell_s
         self._tiles = np.flatnonzero(np.isfinite(onsets.tile_heard_s))
         self._visit_s = dwell_s + float(move_costs_s().min())
-        self._scattered = np.zeros(layout.tiles, bool)
 
     @property
     def pass_s(self) -> float:
@@ -51,11 +50,8 @@ class Patrol:
     def revisit_s(self) -> float:
         return self._revisit_s or _REVISIT_PASSES * max(self.pass_s, 2 * self._visit_s)
 
-    def note(self, center: int, took_s: float, backed_off: bool) -> None:
+    def note(self, took_s: float) -> None:
         self._visit_s += 0.01 * (took_s - self._visit_s)
-        # Few tunings share a lowered gain, so only wide changes of centre show its passband.
-        tile = min(max(center // self._layout.tile_slots, 0), self._layout.tiles - 1)
-        self._scattered[tile] = backed_off
 
     def overdue(self, now_s: float) -> Query | None:
         limit_s = max(self.revisit_s - _WARNING_PASSES * self.pass_s - self._visit_s, self.pass_s)
@@ -68,10 +64,13 @@ class Patrol:
         )
         return self._hear(tile, unheard + 1e-3)
 
+    def anywhere(self) -> Query:
+        tile = self._layout.tile(int(self._rng.choice(self._tiles)))
+        return self.at(int(self._rng.integers(tile.start, tile.stop)) + self._aside())
+
     def routine(self, now_s: float) -> Query:
         if not self._scales.ready:
-            tile = self._layout.tile(int(self._rng.choice(self._tiles)))
-            return self.at(int(self._rng.integers(tile.start, tile.stop)) + self._aside())
+            return self.anywhere()
         costs_s = self._move_costs_s() + self.dwell_s
         index = int(np.argmax(self._onsets.tile_odds(now_s) / costs_s))
         return self._hear(index, self._onsets.odds(self._layout.tile(index), now_s))
@@ -80,7 +79,7 @@ class Patrol:
         """The best of a few random centres, so that DC and spurs hide no slot for long."""
         slots, reach = self._layout.tile(tile), self._layout.reach
         neediest = int(np.argmax(need))
-        if self._scattered[tile] or need[neediest] > 0.8 * need.sum():
+        if need[neediest] > 0.8 * need.sum():
             return self.beside(slots.start + neediest)
         centers = self._rng.integers(
             (slots.stop - reach) // 2, (slots.start + reach) // 2 + 1, _CENTERS_TRIED

@@ -100,6 +100,8 @@ class Presence:
             self._heard(now_s, snr)
         elif self._off_nats >= _SILENT_NATS and self.silent_since_s is None:
             self.silent_since_s = now_s
+        elif faint_nats > 1 and self.silent_since_s is None:
+            self.heard_s = now_s
 
     def _heard(self, now_s: float, snr: float) -> None:
         if self.silent_since_s is not None:

@@ -101,7 +101,9 @@ class Roster:
     def _is_part_of(self, known: Presence, new: Presence, came_together: bool) -> bool:
         """A neighbour that comes later is an emitter of its own, unless it is a faint edge."""
         faint = new.snr < max(known.snr / _SKIRT, 2 * self._rules.least_level)
-        if not (faint or (came_together and known.number)):
+        # Wide pulses are heard a tuning at a time.
+        in_pieces = known.is_brief and 2 * known.group.bins > self._layout.apart
+        if not (faint or ((came_together or in_pieces) and known.number)):
             return False
         left, right = sorted((known, new), key=lambda emitter: emitter.slots.start)
         gap_bins = int(right.slots.start - left.slots.stop + 1) // 2

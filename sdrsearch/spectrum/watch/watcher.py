@@ -26,6 +26,7 @@ class Brief:
     searched: Mask
     """By slot: false where the user wants nothing reported."""
     min_snr: float
+    gain_db: float
     alarms_per_s: float
     dwell_s: float
     hold_s: float
@@ -55,7 +56,7 @@ class Watcher:
         self.layout, self._least_level = layout, min(brief.min_snr, 1.0)
         squelch = max(brief.min_snr - 1, 0) / 4
         self.roster = Roster(layout, Rules(brief.hold_s, self._least_level, squelch / 2))
-        self._scales = Scales(layout, brief.min_snr, self.roster.taken)
+        self._scales = Scales(layout, brief.min_snr, brief.gain_db, self.roster.taken)
         self._onsets = Onsets(layout, brief.searched, brief.min_snr, brief.alarms_per_s, squelch)
         self.patrol = Patrol(
             layout, self._onsets, self._scales, brief.dwell_s, brief.revisit_s, move_costs_s, rng
@@ -68,8 +69,10 @@ class Watcher:
             self.haven = haven.Haven(brief.searched, brief.channel_bins, self.roster)
         self.now_s = 0.0
         self.snr, self.floor_db = np.full((2, layout.slots), np.nan, np.float32)
-        """By slot, as last heard. The floor is in dBFS at the highest gain used."""
-        self._full_gain_db = -np.inf
+        """By slot, as last heard. The floor is in dBFS at the starting gain."""
+        self.lesson_db: float | None = None
+        """The gain that the last query must be heard at, if it is only to learn the passband."""
+        self._full_gain_db = brief.gain_db
         self._suspects: list[Suspect] = []
         self._suspected = np.zeros(layout.slots, np.int16)
         self._bursts: deque[tuple[int, int]] = deque(maxlen=3)
@@ -90,12 +93,15 @@ class Watcher:
         self._scales.forget()
         for suspect in self._suspects[:]:
             self._dismiss(suspect)
-        self._edge_query = None
+        self._edge_query, self._looking_for_edge = None, False
         if self.haven:
             self.haven.drop()
 
     def ask(self) -> Query:
         """Doubts come first, but they never take two turns running from an overdue tile."""
+        self.lesson_db = self._scales.lesson_db()
+        if self.lesson_db is not None:
+            return self.patrol.anywhere()
         overdue = None if self._routine else self.patrol.overdue(self.now_s)
         self._looking_for_edge = False
         doubt = None if overdue or not self._scales.ready else self._doubt()
@@ -124,15 +130,17 @@ class Watcher:
         return None if slot is None else patrol.beside(slot)
 
     def tell(self, capture: Capture, now_s: float) -> News:
-        self._full_gain_db = max(self._full_gain_db, capture.gain_db)
-        self.patrol.note(capture.center, now_s - self.now_s, capture.gain_db < self._full_gain_db)
+        self.patrol.note(now_s - self.now_s)
         self.now_s = now_s
-        news = News(self._scales.weigh(capture))
+        if self.lesson_db is None:
+            news = News(self._scales.weigh(capture, self._routine))
+        else:
+            news = News(self._scales.learn(capture, self.lesson_db))
         for evidence in news.evidence:
             self._weigh(evidence, news)
         if self._looking_for_edge and news.evidence:
             self._suspects[0].heard.append(news.evidence[-1])
-            self._edge_query = None
+            self._edge_query, self._looking_for_edge = None, False
         self._conclude(news)
         if self.haven:
             self.haven.review(now_s, self.patrol.pass_s, not self._edge_query)

@@ -63,6 +63,14 @@ def test_an_emitter_appears_once_and_goes_once(emitter, low_mhz, high_mhz, optio
     assert not appeared["ambiguous"]
 
 
+@pytest.mark.parametrize("start_s", [0, 1])
+def test_a_wide_emitter_that_clips_does_not_spoil_the_passband(start_s):
+    loud = {"center_hz": 408e6, "width_hz": 5e6, "snr_db": 33, "start_s": start_s, "stop_s": 3}
+    result = watch(loud, receiver={"preset": "rtlsdr"}, min_snr=-7, duration=9)
+    assert kinds(result) == ["appeared", "gone"]
+    assert result.events[0]["high_hz"] - result.events[0]["low_hz"] == pytest.approx(5e6, abs=1e5)
+
+
 def test_a_drifting_and_stepping_floor_neither_alarms_nor_absorbs():
     steady = {"center_hz": 405.0125e6, "width_hz": 25e3, "snr_db": -6}
     wide = {"center_hz": 411e6, "width_hz": 5e6, "snr_db": 6}
