@@ -201,7 +201,7 @@ def test_a_hackrf_gain_is_split_on_the_steps_that_it_has():
         ("hackrf", {"gain_stages_db": {"IF": 8}}, {}, "LNA, AMP, VGA"),
         ("rtlsdr", {"clock_source": "external"}, {}, "no choice"),
         ("b210", {"sample_rate_hz": 4e6}, {"ignore_rate": 1}, "is at 1 MHz"),
-        ("b210", {"bandwidth_hz": 4e6}, {"ignore_bandwidth": 1}, "is at 7 MHz"),
+        ("b210", {"bandwidth_hz": 4e6}, {"ignore_bandwidth": 1}, "is at 56 MHz"),
         ("b210", {"gain_db": 30}, {"ignore_PGA": 1}, "is at 0 dB"),
         ("b210", {"antenna": "TX/RX"}, {"ignore_antenna": 1}, "is at 'RX2'"),
         ("b210", {"clock_source": "gpsdo"}, {"ignore_clock": 1}, "is at 'internal'"),
