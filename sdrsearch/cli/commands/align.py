@@ -55,6 +55,7 @@ def command(
     out: options.Out = None,
     no_save: options.NoSave = False,
     plot: options.Plot = None,
+    ui: options.Ui = False,
 ) -> None:
     """Find the best beam of a phased array or a millimetre-wave kit, or track it."""
     from sdrsearch.jobs.align import align
@@ -96,7 +97,7 @@ def command(
         **radio_options,
     )
     progress = _track_progress if track else _progress
-    output.run_job(job, progress, as_json=as_json, out=out, no_save=no_save, plot=plot)
+    output.run_job(job, progress, as_json=as_json, out=out, no_save=no_save, plot=plot, ui=ui)
 
 
 def _progress(event: object) -> str | None:

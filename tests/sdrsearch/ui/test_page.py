@@ -1,6 +1,7 @@
 """The dashboard in headless Chromium."""
 
 import io
+import json
 import re
 
 import numpy as np
@@ -96,15 +97,18 @@ def test_users_text_stays_text(page, serve, found, altered):
     expect(page.locator("i")).to_have_count(0)
 
 
-def test_beams_are_drawn_on_polar_axes(page, serve, aligned):
-    page.goto(serve(aligned))
-    expect(page.locator("#events")).to_contain_text(f"{aligned.result['angle_deg']:+.1f}°")
+def test_beams_are_drawn_on_polar_axes(page, launch):
+    process, url = launch("align", "--seed", 1, "--no-save", "--json", "--ui")
+    angle_deg = json.loads(process.stdout.readline())["angle_deg"]
+    page.goto(url)
+    expect(page.locator("#events")).to_contain_text(f"{angle_deg:+.1f}°")
+    expect(page.locator("#status")).to_have_text("found")
     expect(page.locator(".polarlayer .scatterlayer .trace").last).to_be_visible()
     peak_deg = page.evaluate("""() => {
         const { r, theta } = document.getElementById('chart')._fullData.at(-1);
         return theta[r.indexOf(Math.max(...r))];
     }""")
-    assert peak_deg == pytest.approx(aligned.result["angle_deg"], abs=1.5)
+    assert peak_deg == pytest.approx(angle_deg, abs=1.5)
 
 
 def test_a_gap_is_not_drawn_as_an_empty_band(page, serve, watched, altered):
