@@ -86,6 +86,8 @@ class Patrol:
         )
         firsts = (slots.start + reach - 2 * centers).tolist()
         scores = [self._scales.worth[first : first + len(need)] @ need for first in firsts]
+        if max(scores) < need.sum() / 2:  # a spur that is wider than the room to move
+            return self.beside(slots.start + neediest)
         return self.at(2 * int(centers[np.argmax(scores)]))
 
     def _aside(self) -> int:

@@ -90,7 +90,9 @@ def test_a_spur_that_starts_later_gives_no_event():
         power[300] *= 1 + 100 * (time_s > 1)
         return power
 
-    assert watch(disturb=spur, duration=6).events == []
+    result = watch(disturb=spur, duration=6, revisit=0.5)
+    assert result.events == []
+    assert result.longest_unheard_s <= 0.5
 
 
 @pytest.mark.parametrize("seed", range(3))
