@@ -18,8 +18,9 @@ SetRule = Callable[[Floats, np.random.Generator], Indices]
 """From a posterior over bins to the bins of a query."""
 
 _FIRST_SHARE = 0.64
-_GROWTH = 3.5
+_GROWTH = 4
 _LONGEST = 1.3
+_NEARNESS = 0.1
 
 
 class Doubt:
@@ -110,13 +111,20 @@ class SortPMPlus:
 
     def __init__(self, pace: Pace) -> None:
         self._pace = pace
+        self._last: int | None = None
 
     def choose(self, doubt: Doubt) -> Query:
         pace = self._pace
         moves_s = pace.move_costs_s()
         grown_s = _GROWTH * doubt.tile_looks / pace.layout.looks_per_s
         dwells_s = grown_s.clip(pace.first_dwell_s(moves_s), pace.longest_dwell_s(moves_s))
-        tile = int(np.argmax(doubt.tile_log_mass - np.log(moves_s + dwells_s)))
+        worth = doubt.tile_log_mass - np.log(moves_s + dwells_s)
+        if self._last is not None:
+            # Near ties go to the nearest, so that a first pass runs in order.
+            worth -= _NEARNESS * np.log1p(np.abs(np.arange(len(worth)) - self._last))
+            # The very first capture has nothing to be compared with, which another tile gives.
+            worth[self._last] -= not doubt.tile_looks.any()
+        tile = int(np.argmax(worth))
         # Where leaving is far dearer than staying, finish here: coming back would cost more.
         here = int(np.argmin(moves_s))
         cleared = math.log(pace.error * pace.layout.tile_slots / 2) + LOG_PRIOR_OF_LEAST
@@ -125,6 +133,7 @@ class SortPMPlus:
             and doubt.tile_log_mass[here] > cleared
         ):
             tile = here
+        self._last = tile
         return hear_tile(doubt, tile, float(dwells_s[tile]))
 
 

@@ -149,7 +149,10 @@ class Survey:
                 self._weigh(indices[first : first + chunk], known_busy=busy)
         order = np.argsort(self.centers, kind="stable")
         steps = np.flatnonzero(np.abs(np.diff(self._floors_db[order])) > _STEP_DB)
-        self._spread_floors([*order[steps], *order[steps + 1]])
+        beside_steps = {*order[steps], *order[steps + 1]}
+        self._spread_floors(
+            sorted({low for at in beside_steps for low in self._steps_from(at, -1)})
+        )
 
     def _heard_from(self, center: int) -> slice:
         first = center - self.layout.reach + self.margin

@@ -9,11 +9,11 @@ from sdrsearch.spectrum import channels
 from sdrsearch.spectrum.contrast import Term
 from sdrsearch.spectrum.crosscheck import Verdict, cross_check
 from sdrsearch.spectrum.grouping import Group
-from sdrsearch.spectrum.layout import Query
+from sdrsearch.spectrum.layout import Query, runs_of
 from sdrsearch.spectrum.search import Answer, BandSearch
 
 _NOT_SEARCHED = np.float32(1e30)
-_FARTHEST_TILES = 64
+_NEAR_TILES, _FARTHEST_TILES = 12, 64
 """How far to look for a lower floor, in case a signal fills every tuning near the channel."""
 
 
@@ -27,6 +27,7 @@ class VacancySearch(BandSearch):
         self._worst = np.zeros(count, np.float32)
         self._free = np.zeros(count, bool)
         self._free_count = 0
+        self._tried: set[int] = set()
         self._on_air: set[int] = set()
         self._open_tiles = np.ones(self.layout.tiles, bool)
         self._update([slice(0, self.layout.slots)])
@@ -98,15 +99,26 @@ class VacancySearch(BandSearch):
         return None
 
     def _look_further_afield(self, chosen: list[Group]) -> Query | None:
-        size, last = self.layout.tile_slots, self.layout.slots - 1
-        steps = size * 2 ** np.arange(_FARTHEST_TILES.bit_length())
+        """Hear all of the band near each channel, and ever more thinly beyond."""
+        layout, size = self.layout, self.layout.tile_slots
+        steps = size * 2 ** np.arange(_NEAR_TILES.bit_length(), _FARTHEST_TILES.bit_length())
         for channel in chosen if self.goal.count else ():
-            for center in (2 * channel.peak + np.concatenate((steps, -steps))).clip(0, last):
-                if np.abs(self.survey.centers - center).min() > size // 2:
-                    # Off the beat of evenly spaced channels, which would pass for the passband.
-                    jitter = self._rng.integers(-size // 4, size // 4 + 1)
-                    return self._glance(int(center + jitter), looks=16)
+            near = layout.around(2 * channel.peak, _NEAR_TILES * size)
+            unheard = runs_of(self.survey.sums[Term.LOOKS, near] <= 0)
+            for first, stop in unheard[np.diff(unheard)[:, 0] > layout.apart].tolist():
+                if (center := near.start + first + min(stop - first, size) // 2) not in self._tried:
+                    return self._glance_near(center)
+            far = (2 * channel.peak + np.concatenate((steps, -steps))).clip(0, layout.slots - 1)
+            for center in far.tolist():
+                if np.abs(self.survey.centers - center).min() > size:
+                    return self._glance_near(center)
         return None
+
+    def _glance_near(self, center: int) -> Query:
+        self._tried.add(center)
+        # Off the beat of evenly spaced channels, which would pass for the passband.
+        jitter = self._rng.integers(-self.layout.apart // 2, 1)
+        return self._glance(center + int(jitter), looks=16)
 
     def answer(self) -> Answer:
         chosen, notes = self._chosen(), []

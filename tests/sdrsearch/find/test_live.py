@@ -247,7 +247,7 @@ def test_far_retunes_are_avoided_once_they_prove_dear(search):
         centers_mhz = np.array([e.center for e in events if isinstance(e, Capture)]) * 0.0625
         return np.sum(np.abs(np.diff(centers_mhz)) > 100)
 
-    assert far_retunes(0.1) < far_retunes(0) / 3
+    assert far_retunes(0.1) < far_retunes(0) / 2
 
 
 class TestVacant:

@@ -79,7 +79,6 @@ def test_a_stopband_is_not_a_free_channel(shared):
 
 @pytest.mark.parametrize("policy", ["sortpm-plus", "sortpm", "sweep"])
 def test_as_live_waits_for_a_late_transmitter(shared, policy):
-    name = "g001_868.3M_250k.cu8"
-    result = find(shared, name, as_live=True, span="60k", policy=policy, min_snr=10, seed=1)
-    assert any(low <= result.emitters[0].peak_hz <= high for low, high in windows_hz(shared, name))
-    assert 0.29 < result.radio_time_s < 1.2
+    result = find(shared, "capture.iq", as_live=True, span="60k", policy=policy, min_snr=30, seed=1)
+    assert result.emitters[0].peak_hz == pytest.approx(144.5003e6, abs=10e3)
+    assert 0.92 < result.radio_time_s < 2
