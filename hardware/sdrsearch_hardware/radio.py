@@ -51,6 +51,8 @@ class RadioInfo:
     """The band to search if the user names none. Only a scene has one."""
     virtual_clock: bool = False
     """True if radio time passes only as the radio is used."""
+    default_bin_hz: float | None = None
+    """The bin width in which a scene states its SNRs."""
 
 
 class Radio(Protocol):

@@ -35,6 +35,7 @@ class SimulatedRadio:
             gain_range_db=receiver.gain_range_db,
             retune_s=receiver.retune_s + receiver.stale_samples / rate_hz,
             default_band_hz=scene.band_hz,
+            default_bin_hz=scene.bin_hz,
             virtual_clock=not scene.real_time,
         )
         self._device = Device(scene, settings.seed)
