@@ -80,9 +80,10 @@ def build(
         growth = options.doubling
         return Doubling(start, _FIRST_GP_HORIZON, growth) if growth else start(budget), Model(space)
     if space.size > arms.MAX_ARMS:
+        count = "infinitely many" if space.size == math.inf else f"{space.size:,.0f}"
         raise InputError(
             f"policy {name} takes at most {arms.MAX_ARMS:,} settings, and there are "
-            f"{space.size:,.0f}; give every range a step, or use gp-ucb"
+            f"{count}; give every range a step, or use gp-ucb"
         )
     grid = arms.Grid(space)
     policy = _arm_policy(name, options, len(grid.points), _EXPLORATION[goal], budget, rng)

@@ -19,6 +19,7 @@ _ROUNDS = ((0.02, 0.3), (0.003, 0.08))  # least and greatest step of each round 
 _FINE_ROUNDS = _ROUNDS + ((0.002, 0.05), (0.0003, 0.02)) * 4
 _SETTLING_STEPS = 12
 _NEARBY = 20
+_LEAST_ON_CONE, _MOST_ON_CONE = 6, 50
 
 
 class Surface:
@@ -68,9 +69,28 @@ class Surface:
         return self.fit(_SETTLING_STEPS // 3)
 
     def nearest(self, point: Floats, count: int) -> NDArray[np.intp]:
+        return np.argsort(self._distances(point), kind="stable")[:count]
+
+    def apex(self, point: Floats, data: Data) -> float:
+        """An upper bound on the value at `point`, were the response a cone with its tip there.
+
+        Noisy readings seldom tell a sharp peak from the rounded one that the process fits.
+        """
+        near = self.nearest(point, min(len(self.sites) // 2, _MOST_ON_CONE))
+        distances, counts = self._distances(point)[near], data.counts[near]
+        if len(near) < _LEAST_ON_CONE or np.ptp(distances) < 1e-6:
+            return -math.inf
+        weights = np.sqrt(counts)
+        solve = np.linalg.pinv(np.column_stack([weights, weights * distances]))
+        tip, slope = solve @ (weights * data.values[near])
+        scatter = counts @ (data.values[near] - tip - slope * distances) ** 2 / (len(near) - 2)
+        return float(tip + 2 * math.sqrt(scatter * solve[0] @ solve[0]))
+
+    def _distances(self, point: Floats) -> Floats:
+        """From each site, in length scales."""
         gaps = self.sites.points - point
         gaps = np.where(self.space.unordered, gaps != 0, gaps) / np.exp(self._log_hyper[:-3])
-        return np.argsort((gaps**2).sum(axis=1), kind="stable")[:count]
+        return np.asarray(np.linalg.norm(gaps, axis=1))
 
     def _compressed(self) -> Floats:
         """Values, with those far below any seen near the leader drawn in logarithmically.
@@ -172,8 +192,12 @@ class Model:
         margin = math.inf
         if self.readings > 2:
             margin = stdtrit(self.readings // 3, 0.975) * 1.2 * sd * max(1, surprise)
-        value, margin = surface.centre + surface.scale * mean, surface.scale * margin
-        return Belief(point, value, value - margin, value + margin)
+        # A tip far above the noise there would have shown in the readings.
+        repeats = posterior.data.counts[(posterior.data.points == point).all(axis=1)].sum()
+        hidden = 3 * math.sqrt(posterior.noise / max(repeats, 1))
+        high = max(mean + margin, min(surface.apex(point, posterior.data), mean + hidden))
+        values = surface.centre + surface.scale * np.array([mean, mean - margin, high])
+        return Belief(point, *values.tolist())
 
 
 def maximise(

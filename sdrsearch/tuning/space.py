@@ -26,7 +26,10 @@ def is_number(value: object) -> bool:
 
 @dataclass(frozen=True)
 class Range:
-    """Numbers from `low` to `high`, ends included. Whole-number ends give whole numbers."""
+    """Numbers from `low` to `high`, ends included.
+
+    Whole-number ends give whole numbers, unless none lies between them: (0, 1) is continuous.
+    """
 
     low: float
     high: float
@@ -44,14 +47,11 @@ class Range:
             raise InputError(f"a logarithmic range starts above 0, not at {self.low}")
         if self.step is not None and not 0 < self.step <= (self.high - self.low) * (1 + 1e-9):
             raise InputError(f"step is {self.step}; it must be above 0 and fit in the range")
-        if self.step is None and self._whole and self.high - self.low == 1:
-            raise InputError(
-                f"whole-number ends allow only {self.low} and {self.high}; write {self.low}.0 and "
-                f"{self.high}.0 for all numbers between, or list the two as choices"
-            )
 
     @cached_property
     def _whole(self) -> bool:
+        if self.step is None and self.high - self.low == 1:
+            return False
         return all(isinstance(end, Integral) for end in (self.low, self.high, self.step or 1))
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from sdrsearch.tuning.problems import Problem
 from sdrsearch.tuning.space import Choices, Floats, Params, Range, Space
 
 MAX_JSON_BYTES = 128 * 2**20
+MAX_ROWS = 1_000_000
 _MOST_LEVELS = 64  # a numeric column with more distinct values is cut into bins,
 _ROWS_PER_BIN = 50  # which hold about this many rows a setting
 _BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
@@ -109,6 +111,8 @@ def _read_csv(path: Path, names: list[str]) -> tuple[list[str], Columns]:
                 f"{path}, line {row.line} has {len(row.cells)} cells and the header "
                 f"{len(header)}; name every column, and quote cells that hold the separator"
             )
+        if len(places) >= MAX_ROWS:
+            raise InputError(f"{path} has over {MAX_ROWS:,} rows; keep a sample of them")
         cells = [row.cells[i] if i < len(row.cells) else "" for i in indices.values()]
         if {cell.casefold() for cell in cells} != wanted:  # joined files repeat their header
             places.append(f"line {row.line}")
@@ -156,8 +160,10 @@ def _settings(cells: list[str], name: str, spec: Any, places: list[str], path: P
     filled = [cell for cell in cells if cell.lower() not in _BLANKS]
     numeric = sum(bool(_NUMBER_LIKE.fullmatch(cell.lower())) for cell in filled)
     if 2 * numeric <= len(filled) or any(isinstance(choice, str) for choice in choices):
-        spelling = {text.casefold(): text for text in [*reversed(cells), *map(str, choices)]}
-        return [spelling[cell.casefold()] or None for cell in cells]
+        texts = [*reversed(cells), *map(str, choices)]
+        folded = {text: unicodedata.normalize("NFKC", text).casefold() for text in set(texts)}
+        spelling = {folded[text]: text for text in texts}
+        return [spelling[folded[cell]] or None for cell in cells]
     numbers = _numbers(cells, name, places, path)
     kind = int if np.all(np.isnan(numbers) | (numbers % 1 == 0)) else float
     return [None if math.isnan(number) else kind(number) for number in numbers.tolist()]

@@ -38,7 +38,7 @@ class Tuner:
 
     Args:
         parameters: By name: `(low, high)`, `(low, high, "log")`, a `Range`, or a list of choices.
-            A range with whole-number ends gives whole numbers.
+            A range with whole-number ends gives whole numbers, but (0, 1) is continuous.
         budget: The number of measurements to plan for. `ask` goes on working beyond it.
         goal: "final" for the best answer, "cumulative" for the least loss along the way, or
             "balanced".

@@ -27,12 +27,22 @@ class Appetite:
     first_beta: float
     last_beta: float
     caution: float
+    tree_beta: float
+    """β in `GpTree`, where each leaf's variation adds the rest."""
+    winding_down: float = 0.0
+    """Over this last share of the budget β falls to 0: a find then has no time to pay off."""
+
+    def beta(self, spent: float) -> float:
+        beta = self.first_beta + spent * (self.last_beta - self.first_beta)
+        if self.winding_down:
+            beta *= min((1 - spent) / self.winding_down, 1)
+        return beta
 
 
 APPETITES = {
-    "balanced": Appetite(4.5, 3.0, 1.0),
-    "final": Appetite(5.0, 3.5, 0.4),
-    "cumulative": Appetite(4.0, 1.5, 1.2),
+    "balanced": Appetite(4.5, 3.0, 1.0, 2.1),
+    "final": Appetite(5.0, 3.5, 0.4, 2.45),
+    "cumulative": Appetite(4.5, 3.0, 1.0, 1.05, winding_down=0.85),
 }
 
 
@@ -83,7 +93,7 @@ class GpUcb(_OnModel):
             return self._spread_out()
         step = model.readings + model.failures
         spent = min(step / (self._horizon or max(100, 2 * step)), 1)
-        beta = appetite.first_beta + spent * (appetite.last_beta - appetite.first_beta)
+        beta = appetite.beta(spent)
         beta *= (3 / max(3, self.space.dimensions)) ** 0.15  # exploring many dimensions costs more
         fit = model.fit().expecting(self.pending)
         caution = appetite.caution / fit.values.variance**0.5
@@ -128,7 +138,7 @@ class GpTree(_OnModel):
 
     def __init__(self, space: Space, rng: np.random.Generator, goal: str) -> None:
         super().__init__(space, rng, goal)
-        self._beta = self.appetite.last_beta * 0.7  # each leaf's variation adds the rest
+        self._beta = self.appetite.tree_beta
         whole = np.full(space.dimensions, 0.5)
         self.leaves = np.array([[whole, whole, whole, whole]])
         """Leaves × (centre, half widths, the parent's centre, its half widths) × parameters."""

@@ -86,3 +86,15 @@ def test_the_real_tables(shared):
     sigfox = table_problem(packets, ["tx.gain", "tx.frequency"], "rx.snr", missing=0)
     assert len(sigfox.only) == 100
     assert run_trial(sigfox, budget=60).simple_regret < 1.4  # the mean setting's is 1.45
+
+
+def test_two_encodings_of_an_accent_are_one_choice():
+    Path("t.csv").write_text("site,rate\ncaf\u00e9,1\ncafe\u0301,3\nlab,0\n", encoding="utf-8")
+    assert table_problem("t.csv", ["site"], "rate").optimum == 2
+
+
+def test_too_many_rows_are_refused(monkeypatch):
+    monkeypatch.setattr("sdrsearch.tuning.table.MAX_ROWS", 3)
+    Path("t.csv").write_text("gain,rate\n" + "1,2\n" * 4)
+    with pytest.raises(InputError, match="over 3 rows"):
+        table_problem("t.csv", ["gain"], "rate")

@@ -10,7 +10,7 @@ from sdrsearch import InputError, Tuner
 from sdrsearch.tuning import Range
 from sdrsearch.tuning.catalogue import POLICIES
 from sdrsearch.tuning.gp import Data, Posterior, Prior
-from sdrsearch.tuning.problems import PROBLEMS
+from sdrsearch.tuning.problems import PROBLEMS, Problem
 from sdrsearch.tuning.readings import MAX_SITES, Sites
 from sdrsearch.tuning.space import Space
 from sdrsearch.tuning.trial import run_trial
@@ -246,6 +246,23 @@ def test_every_point_is_a_setting_in_range_and_back(low, width, unit, log, whole
     assert space.encode(params) == pytest.approx(space.snap(np.array([[unit]]))[0], abs=1e-6)
 
 
+def test_a_range_with_no_whole_number_inside_is_continuous():
+    tuner = Tuner({"duty": (0, 1), "on": Range(0, 1, step=1)}, budget=25, seed=0)
+    while not tuner.done:
+        params = tuner.ask()
+        tuner.tell(params, params["on"] - (params["duty"] - 0.3) ** 2)
+    assert tuner.best == {"duty": pytest.approx(0.3, abs=0.03), "on": 1}
+    assert type(tuner.best["on"]) is int
+
+
+def test_the_interval_holds_at_a_sharp_peak():
+    def height(params):
+        return math.exp(-4 * math.dist(params.values(), (0.3, 0.6, 0.7)))
+
+    peak = Problem(dict.fromkeys("xyz", (0.0, 1.0)), height, optimum=1.0, noise_sd=0.03)
+    assert sum(run_trial(peak, budget=80, seed=seed).covered for seed in range(8)) >= 7
+
+
 def test_steps_give_round_numbers():
     space = Space({"x": Range(0.0, 0.7, step=0.1)})
     assert [space.decode(point)["x"] for point in space.grid] == [n / 10 for n in range(8)]
@@ -256,7 +273,6 @@ def test_steps_give_round_numbers():
     [
         ({}, {}, "1 to 64 parameters"),
         ({"x": (2.0, 1.0)}, {}, "parameter x: 2.0 is not below"),
-        ({"x": (0, 1)}, {}, "write 0.0 and 1.0"),
         ({"x": (0.0, 1.0, "log")}, {}, "above 0"),
         ({"x": (0.0, math.inf)}, {}, "finite"),
         ({"x": ("a", "b")}, {}, "as a list"),
@@ -281,3 +297,11 @@ def test_bad_settings_are_explained(parameters, options, words):
 def test_a_bad_report_is_refused(params, value):
     with pytest.raises(InputError):
         Tuner(LINE).tell(params, value)
+
+
+def test_the_cumulative_goal_loses_less_than_the_default():
+    def lost(goal):
+        trials = [run_trial("link4", budget=60, seed=seed, goal=goal) for seed in range(5)]
+        return sum(trial.cumulative_regret for trial in trials)
+
+    assert lost("cumulative") < lost("balanced")
