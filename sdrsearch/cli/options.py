@@ -11,6 +11,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON and nothing else on sta
 Out = Annotated[
     Path | None, Option(metavar="DIR", help="Store the run here, not in a new folder in runs/.")
 ]
+OutOrResume = Annotated[
+    Path | None, Option(metavar="DIR", help="Store the run here, or go on with the one there.")
+]
 NoSave = Annotated[bool, Option("--no-save", help="Do not store the run.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw the run as PNG, SVG or PDF.")]
 Ui = Annotated[

@@ -6,7 +6,8 @@ from typing import Any
 
 from sdrsearch.engine.checks import number_between, whole_number
 from sdrsearch.engine.noise import GaussianNoise
-from sdrsearch.files import validate
+from sdrsearch.engine.search import MAX_BINS
+from sdrsearch.files import validate_flags
 from sdrsearch.runs.journal import Record
 from sdrsearch.theory import bounds as theory
 from sdrsearch.theory.laws import LawSettings
@@ -82,9 +83,9 @@ def bounds(
     *, trials: int = 400, seed: int = 0, ejs: float | None = None, **law: Any
 ) -> BoundsResult:
     """The keywords are the options of `sdrsearch bounds`."""
-    given = {name: value for name, value in law.items() if value is not None}
-    settings = validate(LawSettings, given, "bounds")
-    bins, noise, error = settings.bins, settings.law(), settings.error
+    settings = validate_flags(LawSettings, law)
+    bins, noise = whole_number("--bins", settings.bins, 2, MAX_BINS), settings.law()
+    error = settings.error
     seed = whole_number("--seed", seed, 0, 2**64)
     blind = theory.converse(bins, noise, error)
     if ejs is None:

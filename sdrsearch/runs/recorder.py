@@ -104,12 +104,13 @@ def recording(
         raise InputError("--out and --no-save contradict each other; give one of them")
     folder = (Path(out) if out is not None else _new_folder(kind)) if save else None
     resume = resume and folder is not None and (folder / JOURNAL_NAME).exists()
+    versions = _versions() if save or listeners else {}  # first, so that the header follows at once
     journal = JournalWriter(folder, resume=resume) if folder else None
     recorder = Recorder(folder, [*([journal] if journal else []), *listeners])
     try:
         if not resume and (journal or listeners):
             now = datetime.now().astimezone().isoformat(timespec="milliseconds")
-            recorder.emit(Started(FORMAT_VERSION, kind, now, settings, _versions()))
+            recorder.emit(Started(FORMAT_VERSION, kind, now, settings, versions))
         yield recorder
     except (KeyboardInterrupt, SdrsearchError) as error:
         with suppress(StorageError):

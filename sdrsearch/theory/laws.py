@@ -20,14 +20,14 @@ _GOES_WITH = {
 
 class LawSettings(Strict):
     bins: int = Field(ge=1, le=MAX_BINS)
-    error: float = 0.01
+    error: float = Field(0.01, ge=1e-12, le=0.5)
     variance: float | None = Field(None, gt=0)
     """Of one bin."""
     total_variance: float | None = Field(None, gt=0)
     """Of all the bins together, for a fixed band that is cut ever finer."""
     exponent: float = Field(1.0, ge=-8, le=8)
     hard: bool = False
-    flip: float | None = None
+    flip: float | None = Field(None, ge=0, lt=0.5)
     flip_slope: float = 0.0
     noise: str | None = None
     """A subclass of Noise, or an instance, as file.py:Name or module:Name."""

@@ -34,9 +34,7 @@ def command(
     ] = False,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Also write the table here.")] = None,
     as_json: options.Json = False,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Store the run here, or go on with the one there.")
-    ] = None,
+    out: options.OutOrResume = None,
     no_save: options.NoSave = False,
     plot: options.Plot = None,
 ) -> None:

@@ -51,9 +51,7 @@ def command(
     max_time: options.MaxTime = None,
     seed: options.Seed = None,
     as_json: options.Json = False,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Store the run here, or go on with the one there.")
-    ] = None,
+    out: options.OutOrResume = None,
     no_save: options.NoSave = False,
     plot: options.Plot = None,
 ) -> None:

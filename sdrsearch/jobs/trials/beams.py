@@ -10,6 +10,8 @@ from sdrsearch.beams.policies import policy_named
 from sdrsearch.errors import InputError, RadioError
 from sdrsearch.files import Strict, validate
 from sdrsearch.jobs.align import align
+from sdrsearch.jobs.align.options import AlignOptions
+from sdrsearch.jobs.radios import RadioOptions
 from sdrsearch.jobs.trials.model import Chance, Model, Outcome, outcome
 from sdrsearch.jobs.trials.study import table_or_file
 from sdrsearch.jobs.trials.truth import Rounds, TruthSettings
@@ -47,6 +49,8 @@ class Beams(Model):
     def __init__(self, settings: Record, truth: Record) -> None:
         given = validate(BeamSettings, settings, "[settings]")
         self._options: dict[str, Any] = dict(given.model_extra or {})
+        own = {key: v for key, v in self._options.items() if key not in RadioOptions.model_fields}
+        validate(AlignOptions, own, "[settings]")
         self._rounds: Rounds[_Source] | None = None
         self._array: str | ArrayScene
         if given.array is None:
@@ -102,6 +106,8 @@ def _said(value: Any) -> _Source:
 
 def _scene_of(given: BeamSettings) -> ArrayScene:
     scene = table_or_file(ArrayScene, given.scene)
+    for end in filter(None, (scene.array, scene.transmit)):
+        end.geometry()  # refuses an impossible array before the first trial
     first, *others = scene.paths or [SignalPath()]
     if given.snr_db is not None:
         first = first.model_copy(update={"snr_db": given.snr_db})

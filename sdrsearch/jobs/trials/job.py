@@ -6,24 +6,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from joblib import cpu_count
 
 from sdrsearch.engine.checks import whole_number
 from sdrsearch.engine.loop import Listener
 from sdrsearch.errors import InputError
-from sdrsearch.files import writing
 from sdrsearch.jobs.trials.model import Model, Point
 from sdrsearch.jobs.trials.result import TrialsResult, replay, summarise, write_trials
 from sdrsearch.jobs.trials.schedule import Schedule
 from sdrsearch.jobs.trials.study import Study, fingerprints, located, read_study
 from sdrsearch.jobs.trials.tally import Tally, stored_tally
 from sdrsearch.jobs.trials.workers import open_workers
-from sdrsearch.runs.journal import JOURNAL_NAME, Record, Run, load_run
+from sdrsearch.runs.journal import Record, Run, load_run
 from sdrsearch.runs.recorder import RUNS_FOLDER, recording
+from sdrsearch.runs.resuming import sole_writer, stored_run
 
 MAX_WORKERS = 1024
-_LOCK_WAIT_S = 2  # the workers of a killed run hold its lock for a moment longer
 
 
 @dataclass(frozen=True)
@@ -77,8 +75,8 @@ def trials(
         )
         if stored:
             recorder.emit(Resumed(str(stored.folder), int(tally.finished.sum())))
-        elif recorder.folder:
-            _lock(stack, recorder.folder)
+        else:
+            stack.enter_context(sole_writer(recorder.folder))
         schedule = Schedule(tally, policies, recorder.emit)
         if pool:
             schedule.run_on(pool, points)
@@ -126,32 +124,23 @@ def _worker_count(
     return int(min(count, len(study.cells()) * study.trials))
 
 
-def _lock(stack: ExitStack, folder: Path) -> None:
-    with writing(folder):
-        try:
-            stack.enter_context(FileLock(folder / ".lock", timeout=_LOCK_WAIT_S))
-        except Timeout:
-            raise InputError(f"another process is running the study in {folder}") from None
-
-
 def _earlier_run(
     stack: ExitStack, settings: Record, out: str | Path | None, fresh: bool
 ) -> Run | None:
     """The run to go on with, locked."""
     if out is not None:
-        if not (Path(out) / JOURNAL_NAME).exists():
+        if not (run := stored_run(out, "trials")):
             return None
-        run = load_run(out)
         if fresh or not _is_same(run, settings):
             why = "a run" if fresh else "another study, or this one before a file changed"
             raise InputError(f"{out} holds {why}, which is kept; choose another --out")
-        _lock(stack, run.folder)
+        stack.enter_context(sole_writer(run.folder))
         return run
     for folder in [] if fresh else sorted(RUNS_FOLDER.glob("*-trials*"), reverse=True):
         with suppress(InputError):  # a run that is damaged or busy is left alone
             run = load_run(folder)
             if _is_same(run, settings) and run.result is None:
-                _lock(stack, folder)
+                stack.enter_context(sole_writer(folder))
                 return run
     return None
 

@@ -19,6 +19,7 @@ from sdrsearch.jobs.trials.model import Chance, Model, Outcome, outcome
 from sdrsearch.jobs.trials.study import as_list, table_or_file
 from sdrsearch.jobs.trials.truth import Rounds, TruthSettings
 from sdrsearch.runs.journal import Record
+from sdrsearch.spectrum.policies import POLICY_NAMES
 from sdrsearch.units import parse_hz, parse_range_hz
 from sdrsearch_sim.radio import SimulatedRadio
 from sdrsearch_sim.scene import Decibels, Emitter, Hz, Scene, random_receiver
@@ -88,7 +89,9 @@ class Spectrum(Model):
         return scene.model_copy(update={key: asked[key] for key in unset if asked[key]})
 
     def check(self, policy: str) -> None:
-        load_user_policy(policy)  # `find` refuses any other unknown name in the first trial
+        if policy.lower() not in POLICY_NAMES and not load_user_policy(policy):
+            names = ", ".join(POLICY_NAMES)
+            raise InputError(f"policy is {policy!r}; use one of {names}, or file.py:Class")
 
     def run(self, policy: str, chance: Chance) -> Outcome:
         seed = chance.policy_seed()

@@ -14,11 +14,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from sdrsearch.errors import InputError
-from sdrsearch.files import Model, Strict, read_toml, validate
+from sdrsearch.files import Model, Strict, read_toml, validate, validate_flags
 from sdrsearch.runs.journal import Record
 
 MAX_CELLS = 10_000
 MAX_TRIALS = 20_000_000
+_MAX_DEPTH = 16
 _HASHED_BYTES = 16 * 2**20
 
 
@@ -38,6 +39,8 @@ def _dotted(table: Any, prefix: str = "") -> Any:
     """A nested table as one level of dotted keys."""
     if not isinstance(table, dict):
         return table
+    if prefix.count(".") > _MAX_DEPTH:
+        raise ValueError(f"keys are nested over {_MAX_DEPTH} deep")
     flat: Record = {}
     for key, value in table.items():
         flat |= (
@@ -79,14 +82,17 @@ class Cell:
         return ", ".join([self.policy, *(f"{key} = {value}" for key, value in self.values.items())])
 
 
-class Study(Strict):
+class _Flags(Strict):
+    trials: int = Field(200, ge=1)
+    seed: int = Field(0, ge=0)
+
+
+class Study(_Flags):
     title: str = ""
     model: Annotated[
         Literal["abstract", "experiment", "spectrum", "beams", "tuning"], BeforeValidator(_lower)
     ] = "abstract"
     policies: Annotated[list[str], BeforeValidator(as_list)] = Field(min_length=1)
-    trials: int = Field(200, ge=1)
-    seed: int = Field(0, ge=0)
     bounds: bool = True
     settings: Record = Field(default_factory=dict)
     grid: Annotated[
@@ -100,8 +106,9 @@ class Study(Strict):
     def _is_possible(self) -> Self:
         cells = len(self.policies) * math.prod(map(len, self.grid.values()))
         if cells > MAX_CELLS or cells * self.trials > MAX_TRIALS:
+            rows = f"{cells:,}" if cells < 10**12 else "countless"
             raise ValueError(
-                f"{cells:,} rows of {self.trials:,} trials are over the limits of {MAX_CELLS:,} "
+                f"{rows} rows of {self.trials:,} trials are over the limits of {MAX_CELLS:,} "
                 f"rows and {MAX_TRIALS:,} trials in all; split the study"
             )
         if len(set(self.policies)) < len(self.policies):
@@ -149,6 +156,7 @@ def read_study(source: str | Path | Mapping[str, Any], **flags: Any) -> tuple[St
         path = Path(source).expanduser()
         stated = read_toml(path, Study).model_dump(exclude_unset=True)
         name, folder = str(path), path.resolve().parent
+    validate_flags(_Flags, flags)
     stated |= {key: value for key, value in flags.items() if value is not None}
     try:
         plain = json.loads(json.dumps(stated, allow_nan=False, default=_plain))

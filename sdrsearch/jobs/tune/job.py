@@ -2,22 +2,20 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from sdrsearch.engine.loop import Listener, Step, drive
 from sdrsearch.errors import InputError
-from sdrsearch.files import writing
 from sdrsearch.jobs.tune import study as studies
 from sdrsearch.jobs.tune.meter import Reading
 from sdrsearch.jobs.tune.result import Steps, TuneResult, new_tuner, stored_steps, summarise
-from sdrsearch.runs.journal import JOURNAL_NAME, Record, Run, load_run
+from sdrsearch.runs.journal import Record, Run
 from sdrsearch.runs.recorder import choose_seed, recording
+from sdrsearch.runs.resuming import sole_writer, stored_run
 from sdrsearch.tuning import Tuner
 from sdrsearch.tuning.space import Params, Range, Space
 from sdrsearch.units import Quantity
@@ -82,10 +80,8 @@ def tune(
         **measure_options,
     )
     with ExitStack() as stack:
-        stored = None
-        if save and out is not None and (Path(out) / JOURNAL_NAME).exists():
-            stack.enter_context(_sole_writer(Path(out)))
-            stored = _stored_study(Path(out))
+        if stored := stored_run(out, "tune") if save else None:
+            stack.enter_context(sole_writer(stored.folder))
         seed = stored.settings["seed"] if stored and study.seed is None else choose_seed(study.seed)
         bench = stack.enter_context(studies.opened(study, path, seed))
         settings = _settings(study, bench, seed, stored)
@@ -100,8 +96,8 @@ def tune(
         )
         if stored:
             recorder.emit(Resumed(len(steps), settings["budget"]))
-        elif recorder.folder:
-            stack.enter_context(_sole_writer(recorder.folder))
+        else:
+            stack.enter_context(sole_writer(recorder.folder))
 
         def emit(step: object) -> None:
             assert isinstance(step, Step)
@@ -114,27 +110,6 @@ def tune(
         result = summarise(tuner, steps, bench.unit, regret, recorder.wall_time_s, folder)
         recorder.finish(result)
         return result
-
-
-@contextmanager
-def _sole_writer(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / ".lock", timeout=0)
-    with writing(folder):
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"{folder} is being written by a study that still runs") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def _stored_study(folder: Path) -> Run:
-    run = load_run(folder)
-    if run.kind != "tune":
-        raise InputError(f"{folder} holds a run of `{run.kind}`, which is kept; change --out")
-    return run
 
 
 def _settings(study: studies.Study, bench: studies.Bench, seed: int, stored: Run | None) -> Record:

@@ -23,6 +23,7 @@ _BANDWIDTH_SHARES = (0.25, 0.5, 1, 2)  # of the radio's usual sample rate
 _LINES_IN_EMITTER = 16
 _LEAST_FRAMES = 32
 _DC_GUARD_HZ = 30e3
+_PAST_HUMP_HZ = 500e3  # a zero-IF receiver's floor rises towards DC
 
 _Hertz = Annotated[float, BeforeValidator(lambda value: parse_hz(value))]
 
@@ -46,7 +47,8 @@ class ReceiverMeter(Meter):
         self._emitter_hz = self._chosen_emitter_hz()
         width_hz = settings.width
         # A narrow emitter is kept clear of DC. In a wide one, the lines at DC are left out.
-        self._offset_hz = 0.0 if width_hz > 8 * _DC_GUARD_HZ else 1.25 * width_hz + _DC_GUARD_HZ
+        is_wide = width_hz > 8 * _DC_GUARD_HZ
+        self._least_offset_hz = 0.0 if is_wide else 1.25 * width_hz + _DC_GUARD_HZ
         self._stack = ExitStack()
         self._radio: Radio | None = None
         self._bandwidth_hz: float | None = None
@@ -122,12 +124,17 @@ class ReceiverMeter(Meter):
                 update={setting: bandwidth_hz} if bandwidth_hz else {}
             )
             radio = self._stack.enter_context(radios.opened(options, self._seed + self.steps))
-            radio.tune(self._emitter_hz - self._offset_hz)
+            radio.tune(self._emitter_hz - self._offset_hz(radio))
             self._radio, self._bandwidth_hz = radio, bandwidth_hz
         return self._radio
 
+    def _offset_hz(self, radio: Radio) -> float:
+        """Where in the passband the emitter is put."""
+        roomy_hz = min(radio.info.usable_hz / 4, _PAST_HUMP_HZ)
+        return self._least_offset_hz and max(self._least_offset_hz, roomy_hz)
+
     def _check_fit(self, radio: Radio) -> None:
-        needed_hz = 2 * self._offset_hz + 2.5 * self._flags.width
+        needed_hz = 2 * self._least_offset_hz + 2.5 * self._flags.width
         if radio.info.usable_hz < needed_hz:
             raise InputError(
                 f"an emitter {format_hz(self._flags.width)} wide needs {format_hz(needed_hz)} "
@@ -158,7 +165,7 @@ class ReceiverMeter(Meter):
         if spectrum.clipped > MAX_CLIPPED:
             raise MeasurementFailed(f"the converter clipped {spectrum.clipped:.1%} of its samples")
         lines = np.arange(welch.fft_size) - welch.fft_size // 2
-        away = (lines * rate_hz / welch.fft_size - self._offset_hz) / width_hz
+        away = (lines * rate_hz / welch.fft_size - self._offset_hz(radio)) / width_hz
         inside = spectrum.power[(np.abs(away) <= 0.5) & (np.abs(lines) > 1)]
         sides = [spectrum.power[np.abs(away - side) <= 0.25] for side in (-1, 1)]
         floor = np.mean([np.median(side) for side in sides])

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from sdrsearch.errors import InputError
-from sdrsearch.files import Strict, read_toml, validate
+from sdrsearch.files import Strict, read_toml, validate, validate_flags
 from sdrsearch.jobs.tune.command import CommandMeter, CommandSettings
 from sdrsearch.jobs.tune.function import CallableMeter, FunctionSettings, WorkerMeter
 from sdrsearch.jobs.tune.known import ProblemMeter, ProblemSettings, TableSettings
@@ -48,6 +48,7 @@ def read_study(
         measure = {"function": measure}
     how = {**(measure or stated.get("measure", {})), **given}
     paths = {key: str(value) for key, value in how.items() if isinstance(value, Path)}
+    validate_flags(Study, own)
     return validate(Study, stated | own | {"measure": how | paths}, str(file or "tune"))
 
 
@@ -85,7 +86,7 @@ def _bench(study: Study, file: Path | None, seed: int) -> Bench:
     if isinstance(study.parameters, list):
         raise InputError("give each parameter a range or choices; only a table has its own")
     if kinds in ([], ["radio"]):
-        return _receiver(study.measure, study.parameters, folder, source, seed)
+        return _receiver(study.measure, study.parameters, file, source, seed)
     if not (names := list(study.parameters)):
         raise InputError("there are no parameters; add one like gain = {low = 0.0, high = 70.0}")
     if kinds == ["command"]:
@@ -119,11 +120,16 @@ def _known(problem: Problem, seed: int) -> Bench:
 
 
 def _receiver(
-    measure: dict[str, Any], parameters: dict[str, Any], folder: Path, source: str, seed: int
+    measure: dict[str, Any], parameters: dict[str, Any], file: Path | None, source: str, seed: int
 ) -> Bench:
     from sdrsearch.jobs.tune.receiver import ReceiverMeter, ReceiverSettings
 
-    settings = validate(ReceiverSettings, measure, source)
+    if "timeout" in measure:
+        raise InputError("--timeout is for a function or a command; a receiver takes --dwell")
+    if file:
+        settings, folder = validate(ReceiverSettings, measure, source), file.parent
+    else:
+        settings, folder = validate_flags(ReceiverSettings, measure), Path()
     scheme, _, scene = settings.radio.partition(":")
     if scheme.lower() == "sim" and (folder / scene).is_file():
         settings = settings.model_copy(update={"radio": f"sim:{folder / scene}"})

@@ -115,3 +115,19 @@ def test_scoring_a_spectrum_answer(spans, options, right):
     channels = found if "vacant" in options else None
     result = SimpleNamespace(emitters=found, channels=channels, bin_hz=10, band_hz=[0, 1000])
     assert is_right(result, sources, FindOptions(seed=0, **options), None) == right
+
+
+@pytest.mark.parametrize(
+    ("model", "policies", "tables", "words"),
+    [
+        ("spectrum", ["sweep", "sortmp"], {}, "policy is 'sortmp'; use one of sortpm-plus"),
+        ("beams", ["hiepm"], {"grid": {"loss": [1, 99]}}, "loss = 99"),
+        ("beams", ["hiepm"], {"settings": {"pilot": 3}}, "did you mean pilots"),
+        ("beams", ["hiepm"], {"grid": {"scene.array.elements": [8, 10**5]}}, "2 to 4,096"),
+        ("tuning", ["gp-ucb", "ucb"], {"settings": {"measure": {"problem": "branin2"}}}, "a step"),
+    ],
+)
+def test_a_mistake_is_refused_before_the_first_trial(model, policies, tables, words):
+    with pytest.raises(InputError, match=words):
+        sdrsearch.trials({"model": model, "policies": policies} | tables, workers=1)
+    assert not Path("runs").exists()

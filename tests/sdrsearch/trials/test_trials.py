@@ -220,3 +220,18 @@ def test_each_example_runs(path):
     assert [row["trials"] for row in result.rows if row["mean_cost"] > 0] == [1] * len(
         stated.policies
     )
+
+
+def test_deeply_nested_keys_are_refused(cli):
+    outcome = cli("trials", study(STUDY + "a." * 1500 + "a = [1]"))
+    assert (outcome.code, "nest" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["trials study.toml --trials 0", "tune --budget 0", "tune --width 1", "bounds --error 2"],
+)
+def test_a_bad_flag_is_named(cli, words):
+    study()
+    outcome = cli(*words.split())
+    assert (outcome.code, f"Error: {words.split()[-2]} = " in outcome.err) == (2, True)

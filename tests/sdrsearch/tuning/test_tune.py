@@ -265,3 +265,9 @@ def test_a_bad_study_is_explained_and_stores_nothing(cli, arguments, words):
     outcome = cli("tune", study(**arguments))
     assert (outcome.code, words in outcome.err) == (2, True), outcome.err
     assert not Path("runs").exists()
+
+
+def test_a_study_killed_before_its_header_starts_again(cli):
+    Path("r").mkdir()
+    Path("r/journal.jsonl").touch()
+    assert cli("tune", study("", problem="arms2"), "--budget", 12, "--out", "r").code == 0
