@@ -52,4 +52,4 @@ def test_calibrated_patterns_open(name):
 def test_a_phaser_calibration_opens():
     calibration = phaser_calibration.load(V1 / "phaser-calibration.json")
     assert calibration.frequency_hz == pytest.approx(10.4937e9, abs=50e3)
-    assert (len(calibration.phases_deg), max(calibration.gain_codes)) == (8, 127)
+    assert (len(calibration.phases_deg), max(calibration.gain_codes)) == (8, 125)

@@ -43,7 +43,8 @@ class Tuning(Model):
         if policy.lower() not in POLICIES:
             raise InputError(f"policy is {policy!r}; use one of {', '.join(POLICIES)}")
         if self._knows_regret:  # measuring is harmless, and shows whether the policy fits
-            tune(self._settings.file, policy=policy, save=False, **self._options | {"budget": 1})
+            once: Record = self._options | {"budget": 1}
+            tune(self._settings.file, policy=policy, save=False, **once)
 
     def run(self, policy: str, chance: Chance) -> Outcome:
         given, seed = self._settings, chance.policy_seed()
