@@ -11,6 +11,7 @@ from sdrsearch.units import format_hz
 from sdrsearch_hardware.power import Spectrum, Welch
 from sdrsearch_hardware.radio import RadioInfo, Samples
 from sdrsearch_hardware.recordings import Recording
+from sdrsearch_hardware.scan import Tape
 
 
 class Playback:
@@ -33,6 +34,7 @@ class Playback:
         name = recording.path.name
         self.info = RadioInfo(name, name, rate_hz, span_hz, reach_hz, (0, 0), 0, virtual_clock=True)
         self._position = 0
+        self._tape: Tape | None = None
         self._floor_hz: Floats = np.zeros(1)
         self._floor: Floats = np.ones(1)
 
@@ -50,21 +52,21 @@ class Playback:
     def set_gain(self, gain_db: float) -> None:
         raise InputError("a recording's gain cannot be changed")
 
-    def _next_blocks(self, samples: int, multiple_of: int) -> Iterator[Samples]:
-        self._position += samples
-        return self._recording.blocks(self._position - samples, samples, multiple_of)
-
     def capture(self, samples: int, multiple_of: int = 1) -> Iterator[Samples]:
         turns = (self._recorded_hz - self._center_hz) / self.info.sample_rate_hz
-        first = self._position
-        for block in self._next_blocks(samples, multiple_of):
+        first, self._position = self._position, self._position + samples
+        for block in self._recording.blocks(first, samples, multiple_of):
             yield (block * np.exp(2j * np.pi * turns * (first + np.arange(len(block))))).astype(
                 "c8"
             )
             first += len(block)
 
     def draw_spectrum(self, samples: int, fft_size: int) -> Spectrum:
-        spectrum = Welch(fft_size).spectrum(self._next_blocks(samples, fft_size // 2))
+        if self._tape is None:
+            rest = range(self._position, self._recording.samples)
+            self._tape = Tape(self._recording, [rest], fft_size // 2)
+        self._position += samples
+        spectrum = Welch(fft_size).spectrum(self._tape.take(samples))
         line_hz = self.info.sample_rate_hz / fft_size
         lines_hz = (np.arange(fft_size) - fft_size // 2) * line_hz
         power = spectrum.power / np.interp(lines_hz, self._floor_hz, self._floor)
@@ -73,4 +75,5 @@ class Playback:
         return replace(spectrum, power=np.roll(power, shift), clipped=clipped)
 
     def close(self) -> None:
-        pass
+        if self._tape:
+            self._tape.close()

@@ -33,7 +33,8 @@ def live_grid(info: RadioInfo, band_hz: tuple[float, float] | None, bin_hz: floa
         low, high = map(format_hz, band_hz)
         raise InputError(f"--band {low} to {high} is out of range; {reachable}")
     if bin_hz is None:
-        bin_hz = default_bin_hz(info.sample_rate_hz, band_hz[1] - band_hz[0])
+        width_hz = band_hz[1] - band_hz[0]
+        bin_hz = min(info.default_bin_hz or default_bin_hz(info.sample_rate_hz, width_hz), width_hz)
     return Grid.covering(band_hz, bin_hz, info.usable_hz / _LEAST_STEPS_A_TUNING)
 
 

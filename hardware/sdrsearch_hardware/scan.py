@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from sdrsearch.errors import InputError
 from sdrsearch.spectrum.layout import Stretch
 from sdrsearch.units import format_hz
 from sdrsearch_hardware.grid import Grid, SlotMeter
+from sdrsearch_hardware.radio import Samples
 from sdrsearch_hardware.recordings import Recording
 
 _DEFAULT_BINS = 256
@@ -18,6 +18,7 @@ _MOST_STRETCHES = 64
 _MOST_ENERGIES = 2**22
 _LEAST_HOPS = 4
 _MOST_CLIPPED = 1e-3
+_SAMPLES_WORTH_COMPILING = 45e6
 
 
 def recording_grid(
@@ -50,6 +51,8 @@ def scan(recording: Recording, grid: Grid, max_time_s: float = math.inf) -> Iter
             f"{recording.path} is too short: bins of {format_hz(grid.step_hz)} need "
             f"{_LEAST_HOPS * hop:,} samples at one tuning; raise --bin or record for longer"
         )
+    if max_time_s == math.inf and recording.samples > _SAMPLES_WORTH_COMPILING:
+        meter.welch.compile()
     return _scan(recording, grid, meter, max_time_s)
 
 
@@ -68,10 +71,12 @@ def _scan(
         first, stop = math.ceil((dc_slot - half) / 2) * 2, math.floor((dc_slot + half) / 2) * 2 + 1
         offsets = np.arange(first, stop) - dc_slot
         count = min(_MOST_STRETCHES, max(_MOST_ENERGIES // (len(offsets) * len(pieces)), 4))
-        for stretch in _stretches(spans, count, hop):
-            blocks = (recording.blocks(part.start, len(part), hop) for part, _ in stretch)
-            spectrum = meter.welch.spectrum(chain.from_iterable(blocks))
-            samples = sum(new for _, new in stretch)
+        total = sum(map(len, spans))
+        length = max(math.ceil(total / count / hop), _LEAST_HOPS) * hop
+        tape = Tape(recording, spans, hop)
+        for start in range(0, total, length):
+            samples = min(length, total - start)
+            spectrum = meter.welch.spectrum(tape.take(samples))
             read += samples
             if not spectrum.frames:
                 continue
@@ -87,23 +92,37 @@ def _scan(
                 yield Stretch(
                     dc_slot, first, energies, looks, samples / rate_hz, clipped, read / rate_hz
                 )
+        tape.close()
     if not alive and last == recording.samples:
         raise InputError(f"{recording.path} holds only constant samples; the radio heard nothing")
 
 
-def _stretches(spans: list[range], count: int, hop: int) -> Iterator[list[tuple[range, int]]]:
-    """About `count` stretches, each a list of (samples to read, how many of them are new)."""
-    length = max(math.ceil(sum(map(len, spans)) / count / hop), _LEAST_HOPS) * hop
-    stretch: list[tuple[range, int]] = []
-    filled = 0
-    for span in spans:
-        for start in range(0, len(span), length):
-            new = len(span[start : start + length])
-            # One hop more, so that no frame is lost between stretches.
-            stretch.append((span[start : start + length + hop], new))
-            filled += new
-            if filled >= length:
-                yield stretch
-                stretch, filled = [], 0
-    if stretch:
-        yield stretch
+class Tape:
+    """Reads spans of a recording once and in order, since a compressed one cannot go back."""
+
+    def __init__(self, recording: Recording, spans: list[range], hop: int) -> None:
+        self._hop = hop
+        self._blocks = (
+            (block, index > 0)
+            for span in spans
+            for index, block in enumerate(recording.blocks(span.start, len(span), hop))
+        )
+        self._rest = self._tail = np.empty(0, np.complex64)
+
+    def take(self, samples: int) -> Iterator[Samples]:
+        """Blocks whose half-overlapping frames cover the next samples, with none lost between."""
+        while samples > 0:
+            if not len(self._rest):
+                self._rest, follows_on = next(self._blocks, (self._rest, False))
+                self._tail = self._tail if follows_on else self._tail[:0]
+                if not len(self._rest):
+                    return
+            whole_hops = -(-samples // self._hop) * self._hop
+            piece, self._rest = self._rest[:whole_hops], self._rest[whole_hops:]
+            yield np.concatenate((self._tail, piece[: self._hop]))
+            yield piece
+            self._tail = piece[-self._hop :].copy()
+            samples -= len(piece)
+
+    def close(self) -> None:
+        self._blocks.close()

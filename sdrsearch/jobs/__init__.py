@@ -4,6 +4,8 @@ A job that stores runs of kind K is the module `sdrsearch.jobs.K`. It offers `re
 and `sdrsearch.ui.plots.K` offers `draw(run)`.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 from sdrsearch.errors import InputError
@@ -21,5 +23,17 @@ def known_kind(run: Run) -> str:
 
 def replay(run: Run) -> Result:
     """Recompute a run's answer from its stored measurements."""
-    result: Result = import_module(f"sdrsearch.jobs.{known_kind(run)}").replay(run)
+    with understood(run):
+        result: Result = import_module(f"sdrsearch.jobs.{known_kind(run)}").replay(run)
     return result
+
+
+@contextmanager
+def understood(run: Run) -> Iterator[None]:
+    """Events that are valid JSON but not what a run stores are bad input, like any other."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{run.folder} is damaged or was edited: {error!r}") from error

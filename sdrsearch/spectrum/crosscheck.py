@@ -46,6 +46,14 @@ def _sightings(survey: Survey, slot: int) -> _Sightings:
     )
 
 
+def second_look(survey: Survey, slot: int) -> Query:
+    """As much listening again as the slot has had, from elsewhere."""
+    seen = _sightings(survey, slot)
+    dwell_s = float(seen.looks.sum()) / survey.layout.looks_per_s
+    center = int(seen.centers[np.argmax(seen.excess)])
+    return Query(span(survey.layout.around(slot, 0)), dwell_s, away_from=center)
+
+
 def listening_part_s(listen_s: float) -> float:
     """Listening is done in parts, so that what DC hides from one tuning needs only a part again."""
     return min(listen_s / 4, 0.05)
@@ -63,8 +71,9 @@ def cross_check(survey: Survey, slot: int, listen_s: float) -> Verdict | Query:
     confirmed = log_mixture_ratio(far_excess, far_looks, survey.least_level)[0] >= _CONFIRMING_NATS
     level = max(seen.excess[best] / max(seen.looks[best], 1e-9), survey.least_level)
     # Two tunings' own spurs can meet by chance, so being heard now and then is not yet enough.
-    each = log_ratio(seen.excess[far], seen.looks[far], min(level, 2))
-    if confirmed and np.sum(each > 0) >= np.sum(each < -_CONFIRMING_NATS):
+    each = log_ratio(seen.excess, seen.looks, min(level, 2))[seen.centers != center]
+    hits, misses = np.sum(each > 0), np.sum(each < -_CONFIRMING_NATS)
+    if confirmed and hits > misses + survey.has_stray_spurs:
         return Verdict.ON_AIR
 
     telling_s = 2.5 * _CONFIRMING_NATS / nats_per_look(level) / layout.looks_per_s

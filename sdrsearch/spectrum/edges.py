@@ -29,6 +29,7 @@ class Extent:
 def trace(survey: Survey, slot: int, searched: Mask) -> Extent:
     """Grow outwards for as long as that adds to the likelihood. `searched` is by slot."""
     excess, looks = survey.sums[: Term.LOOKS + 1, slot]
+    looks = max(looks, 1.0)
     resolvable = 4 / math.sqrt(looks) + 10 / looks
     level = max(min(resolvable, float(excess / looks)), survey.least_level)
     low, low_settled = _edge(survey, slot // 2, -1, level, searched)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sdrsearch.spectrum.contrast import Term
-from sdrsearch.spectrum.crosscheck import Verdict, cross_check, listening_part_s
+from sdrsearch.spectrum.contrast import WINDOW_LOSS, Term
+from sdrsearch.spectrum.crosscheck import Verdict, cross_check, listening_part_s, second_look
 from sdrsearch.spectrum.edges import Extent, trace
 from sdrsearch.spectrum.grouping import Group, group_emitters, strongest_first
 from sdrsearch.spectrum.layout import Floats, Query, runs_of, span
-from sdrsearch.spectrum.likelihood import LOG_PRIOR_OF_LEAST, nats_per_look
+from sdrsearch.spectrum.likelihood import LOG_PRIOR_OF_LEAST, energy_quantile, nats_per_look
 from sdrsearch.spectrum.search import Answer, BandSearch, merged
 
 _MISS_MARGIN = 0.9
@@ -21,6 +21,7 @@ _LEAST_NATS = 1.0
 """`none` is an average over the band, so this keeps it from skipping any one slot."""
 _RULED_OUT_NATS = -3.0
 _LOOKS_AT_AN_EDGE = 3
+_SECOND_LOOKS = 3
 
 
 @dataclass
@@ -40,7 +41,8 @@ class EmitterSearch(BandSearch):
         self._searched_slots = int(self._open.sum())
         self._threshold = math.log(self._searched_slots / self.goal.error)
         self._finds: list[_Find] = []
-        self._skirts: list[_Find] = []
+        self._unreported: list[_Find] = []
+        self._second_looks: Counter[int] = Counter()
         self._edge_looks: Counter[int] = Counter()
         self._least_looks = _LEAST_NATS / nats_per_look(self.survey.min_snr)
         self._wanting_s = np.zeros(len(self._open), np.float32)
@@ -96,6 +98,8 @@ class EmitterSearch(BandSearch):
                 survey.refit()
             elif not survey.refresh():
                 slot = self._likeliest()
+                if self._seems_too_weak(slot):
+                    return second_look(survey, slot)
                 verdict = cross_check(survey, slot, self.goal.listen_s)
                 if isinstance(verdict, Query):
                     return verdict
@@ -114,7 +118,7 @@ class EmitterSearch(BandSearch):
             np.argmax(np.where(self._open[near], self.survey.snr(near), -np.inf))
         )
         find = _Find(slot, trace(self.survey, slot, self._searched), log_hit, heard_once)
-        (self._skirts if self._spills_in(find.extent) else self._finds).append(find)
+        (self._unreported if self._spills_in(find.extent) else self._finds).append(find)
         slots = self._slots_of(find.extent)
         self._open[slots] = False
         self._update([slots])
@@ -128,7 +132,7 @@ class EmitterSearch(BandSearch):
         was_open, self._open = self._open, self._searched.copy()
         for find in self._finds:
             find.extent = trace(self.survey, find.slot, self._searched)
-        for find in self._finds + self._skirts:
+        for find in self._finds + self._unreported:
             self._open[self._slots_of(find.extent)] = False
         changes = [slice(*run) for run in runs_of(was_open != self._open).tolist()]
         self._update(changes)
@@ -209,9 +213,22 @@ class EmitterSearch(BandSearch):
             )
             for group in group_emitters(snr, occupied, log_hit >= self._threshold)
         ]
-        # A high --min-snr is also a squelch.
-        least = self.survey.min_snr / 4 if self.survey.min_snr > 1 else -math.inf
-        return strongest_first([group for group in groups if group.snr >= least])
+        return strongest_first([group for group in groups if not self._too_weak(2 * group.peak)])
+
+    def _too_weak(self, slot: int) -> bool:
+        """Surely below --min-snr, where a receiver's lesser flaws would pass for emitters."""
+        slots = self.layout.around(slot, 1)
+        looks = max(self.survey.sums[Term.LOOKS, slot], 1)
+        least = (1 + WINDOW_LOSS * self.survey.min_snr) * energy_quantile(np.array(looks), -3.2)
+        return bool(1 + self.survey.snr(slots).max() < least)
+
+    def _seems_too_weak(self, slot: int) -> bool:
+        """Not yet surely, but a little more listening may show it."""
+        snr = self.survey.snr(self.layout.around(slot, 1)).max()
+        if snr >= 0.7 * self.survey.least_level or self._too_weak(slot):
+            return False
+        self._second_looks[slot // 8] += 1
+        return self._second_looks[slot // 8] <= _SECOND_LOOKS
 
     def _probability(self, log_hit: float, log_rivals: float = -math.inf) -> float:
         """With even odds beforehand that the band is empty."""

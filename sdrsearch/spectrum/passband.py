@@ -21,7 +21,7 @@ _EMPTY = 0.05
 _EMPTY_SIGMAS = NormalDist().inv_cdf(_EMPTY)
 _LAG = 4  # slots this far apart share no noise
 _MEDIAN_OF_CHI2 = 0.4549
-_STEEPEST = 1 / _FLOOR_BLOCKS  # nats a block: about 4 dB across a tuning
+_STEEPEST = 1.4 / _FLOOR_BLOCKS  # nats a block: about 6 dB across a tuning
 _RAMP = np.arange(_FLOOR_BLOCKS) - (_FLOOR_BLOCKS - 1) / 2
 _STEP_WEIGHTS = np.array([1 / k + 1 / (_FLOOR_BLOCKS - k) for k in range(1, _FLOOR_BLOCKS)])
 _TINY = 1e-30
@@ -53,6 +53,10 @@ class Passband:
         self.dispersion = _dispersion(energies, looks, centers)
         """The variance of real energies over that of white noise."""
         looks = looks[:, None] / self.dispersion
+        # Slopes come out first, or the lowest energies at each offset would form a tent.
+        self.shape = _low_quantile(energies / _low_quantile(energies, 0.5, axis=1), 0.5, axis=0)[0]
+        self._error = 1 / float(looks.sum())
+        energies = self.untilted(energies, looks[:, 0] * self.dispersion)
         # To begin with, a capture far above the others is taken to be full of signal.
         floors = noise_level(_middle(energies), looks, axis=1)
         floors = np.minimum(floors, 1.5 * _low_quantile(floors, 0.2, axis=0))
@@ -63,7 +67,6 @@ class Passband:
             total, total_looks = (values.sum(axis=0, dtype=float) for values in own_sums)
             self._adopt(total, total_looks, levelled)
             if slack > 1:
-                energies = self.untilted(energies, looks[:, 0] * self.dispersion)
                 floors = self.floors(energies, looks[:, 0] * self.dispersion, busy)[:, None]
         self._centers, group = np.unique(centers, return_inverse=True)
         self._own = np.zeros((2, len(self._centers) + 1, energies.shape[1]))

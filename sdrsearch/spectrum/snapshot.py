@@ -17,7 +17,9 @@ _WIDE_SIGNAL = 10 ** (2 / 10)
 """What covers a fifth of the band is floor unless it stands this far above the rest."""
 _STOPBAND = 10 ** (-10 / 10)
 _WORST_IMAGE = 10 ** (-25 / 10)
+_DEEPEST_FLOOR = 10 ** (-90 / 10)
 _LINE_BINS = 3
+_SHELF_SLOTS = 16
 _BURSTS = 32
 """How many of the strongest emitters get their edges from the time they are on."""
 _REPORTED_SHARE = 0.6
@@ -34,12 +36,17 @@ class Snapshot:
         self._looks_by_time = np.array([stretch.looks for stretch in stretches])
         self.dwell_s = sum(stretch.dwell_s for stretch in stretches)
         self.energies = self._looks_by_time @ self._by_time / self._looks_by_time.sum()
+        self._clipped = any(stretch.clipped for stretch in stretches)
         self._levels = np.median(self._by_time, axis=1).astype(float)
         # Where the level moves, the loud stretches outweigh the rest.
         weights = self._looks_by_time * self._levels
         self._white_looks = float(weights.sum() ** 2 / (weights * self._levels).sum())
         self._swell = self._levels / np.average(self._levels, weights=self._looks_by_time)
-        self._smooth = ndimage.median_filter(self.energies, 13, mode="mirror")
+        # A made-up signal with no noise has only rounding errors and window leakage for a floor.
+        self._least_floor = float(self.energies.max()) * _DEEPEST_FLOOR
+        self._smooth = ndimage.median_filter(self.energies, 13, mode="mirror").clip(
+            self._least_floor
+        )
         self._low = self._smooth < np.quantile(self._smooth, 0.55) / _WIDE_SIGNAL
         passband = _pedestal(self._low)
         if not (passband.all() and self.take_plateau_for_a_signal()):
@@ -60,30 +67,36 @@ class Snapshot:
         ratio = self.energies / floor
         quiet = self.heard & (ratio < max(1.5, energy_quantile(np.array(self._white_looks), 5)))
         lift = np.median(ratio[quiet]) if quiet.any() else 1.0
-        self.floor: Floats = np.maximum(floor * lift, _STOPBAND * typical)
+        self.floor: Floats = np.maximum(floor * lift, max(_STOPBAND * typical, self._least_floor))
         self.snr: Floats = self.energies / self.floor - 1
-        troughs = self.snr[self.heard & (self.snr < 0)]
+        troughs = self.snr[self.heard & (self.snr < 0) & (smooth > self._least_floor)]
         spread = 1.4826 * np.median(-troughs) if len(troughs) else 0.0
         self.looks = 1 / max(1 / self._white_looks, float(spread) ** 2)
         """As many as the floor's own spread allows."""
 
     def take_plateau_for_a_signal(self) -> bool:
         """If most of the band stands above a flat remainder, use that remainder as the floor."""
-        outside = self._smooth[self._low]
-        if len(outside) < len(self._smooth) // 12:
-            return False
-        low, high = np.quantile(outside, [0.1, 0.6])
-        flat = high <= low * max(1.2, 1 + 3 / math.sqrt(self._white_looks))
-        # A droop passes through every level on its way down; a signal's edge does not.
-        between = (self._smooth > 1.1 * high) & (self._smooth < 1.6 * high)
-        if not flat or between.sum() > len(outside) / 2:
-            return False
-        self._set_floor(self._low)
-        return True
+        smooth, slack = self._smooth, max(1.2, 1 + 3 / math.sqrt(self._white_looks))
+        # The remainder is the low part as a whole, or a shelf between a sharp edge and the roll-off.
+        beside = ndimage.binary_dilation(~self._low, iterations=_SHELF_SLOTS) & self._low
+        for outside in (smooth[self._low], smooth[beside]):
+            if len(outside) < _SHELF_SLOTS or self._low.sum() < len(smooth) // 12:
+                continue
+            low, high = np.quantile(outside, [0.4, 0.8])
+            # A droop passes through every level on its way down; a signal's edge does not.
+            between = (smooth > 1.1 * high) & (smooth < 1.5 * high)
+            if high <= low * slack and between.sum() <= len(outside) / 3:
+                self._set_floor((smooth >= low) & (smooth <= high))
+                return True
+        return False
 
     def floor_everywhere(self) -> Floats:
         """The floor, following the spectrum down into the stopband."""
         return np.asarray(np.minimum(self.floor, 1.2 * self._smooth))
+
+    def has_a_bare_dc_line(self) -> bool:
+        self.emitters(1.0, 0.01, np.ones(len(self.snr), bool))
+        return any(abs(2 * group.peak - self._dc) <= 1.5 for group in self.dropped)
 
     def log_miss(self, min_snr: float) -> Floats:
         return log_ratio(self.looks * self.snr, np.array(self.looks), min_snr)
@@ -141,14 +154,6 @@ class Snapshot:
             filled = (runs == runs[group.peak]) & (runs > 0)
         return filled
 
-    def _correlation(self, slot: int, other: int) -> float:
-        """How alike two slots rise and fall in time, over and above the floor's own changes."""
-        if len(self._by_time) < 16:
-            return 0.0
-        histories = (np.convolve(self._history(at), np.ones(3), "valid") for at in (slot, other))
-        first, second = (history - history.mean() for history in histories)
-        return float(first @ second / math.sqrt((first @ first) * (second @ second) + 1e-200))
-
     def _history(self, slot: int) -> Floats:
         return np.asarray(self._by_time[:, slot] - self.floor[slot] * self._swell, float)
 
@@ -159,13 +164,10 @@ class Snapshot:
         least = 0.3 * history.mean() - noise * self.floor[2 * group.peak]
         return bool(width <= _LINE_BINS and np.quantile(history, 0.1) > least)
 
-    def _mirror(self, group: Group) -> int | None:
-        """The slot across DC, if it is strong enough for this to be its image."""
+    def _is_an_image(self, group: Group) -> bool:
         mirror = round(2 * self._dc - 2 * group.peak)
-        near = np.arange(max(mirror - 2, 0), min(mirror + 3, len(self.snr)))
-        if len(near) and _WORST_IMAGE * self.snr[near].max() > group.snr:
-            return int(near[np.argmax(self.snr[near])])
-        return None
+        across = self.snr[max(mirror - 1, 0) : max(mirror + 2, 0)]
+        return bool(_WORST_IMAGE * across.max(initial=0) > group.snr)
 
     def _is_artefact(self, group: Group, searched: Mask) -> bool:
         """A bare DC line, an IQ image, or the skirt of something that is not being searched for."""
@@ -175,14 +177,14 @@ class Snapshot:
             beyond = (edge + outward * np.arange(5)).clip(0, len(self.snr) - 1)
             if not searched[beyond[0]] and self.snr[beyond].max() > 12 * group.snr:
                 return True
-        mirror = self._mirror(group)
-        return mirror is not None and self._correlation(2 * group.peak, mirror) > 0.7
+        return self._is_an_image(group)
 
     def _doubtful(self, group: Group) -> bool:
         weights = self.snr[2 * group.first : 2 * group.stop : 2].clip(1e-9)
         middle = 2 * np.average(np.arange(group.first, group.stop), weights=weights)
         on_dc = abs(middle - self._dc) <= max(2, 0.2 * np.count_nonzero(weights > group.snr / 30))
-        return bool(on_dc or self._is_steady_line(group) or self._mirror(group) is not None)
+        splatter = self._clipped and group.snr < self.snr.max() / 8
+        return bool(on_dc or splatter or self._is_steady_line(group))
 
 
 def _in_bins(by_slot: Mask) -> Mask:

@@ -222,6 +222,11 @@ class Survey:
             row.floor, row.under, row.terms = floor, None, terms
             self._changed.append(self.layout.around(center, self.layout.reach))
 
+    @property
+    def has_stray_spurs(self) -> bool:
+        """Whether the receiver has shown spurs that only some of its tunings have."""
+        return bool(self._receiver_made.any() or self._own_signals)
+
     def put_down_to_receiver(self, center: int, offsets: Mask) -> None:
         """Stop believing offsets that one tuning hears a signal at and other tunings do not."""
         if (self._receiver_made | offsets).mean() < 0.25:
@@ -246,7 +251,9 @@ class Survey:
             low = sources.pop()
             edge = self.rows[low].under or self.rows[low]
             for high in self._steps_from(low, +1):
-                if self.rows[high].lowest_db - edge.lowest_db < _STEP_DB:
+                # At a lower gain the converter's noise alone may raise the floor by the difference.
+                backed_off_db = max(edge.capture.gain_db - self.rows[high].capture.gain_db, 0)
+                if self.rows[high].lowest_db - edge.lowest_db < _STEP_DB + backed_off_db:
                     continue  # it hears the floor for itself somewhere
                 step_db = self._floors_db[high] - self._floors_db[low]
                 error = self._overlap_error(low, high)

@@ -45,7 +45,7 @@ def find(
         if isinstance(radio, str | os.PathLike) and not is_live(checked):
             from sdrsearch.jobs.find.from_file import prepare  # the readers are slow to load
 
-            job = prepare(checked)
+            job = prepare(checked, stack)
         else:
             _refuse_recording_options(checked)
             if isinstance(radio, str | os.PathLike):

@@ -1,6 +1,7 @@
 """`find` on a recording."""
 
 import math
+from contextlib import ExitStack, closing
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from sdrsearch_hardware.scan import recording_grid, scan
 _FLOOR_SAMPLES = 2**24
 
 
-def prepare(options: FindOptions) -> "RecordingFind | LiveFind":
+def prepare(options: FindOptions, stack: ExitStack) -> "RecordingFind | LiveFind":
     live_only = ["record", "gain", "gain_stages", "antenna", "bandwidth", "clock_source", "ppm"]
     live_only += ["lo_offset"] + ["pooled", "prior"] * (not options.as_live)
     for name in live_only:
@@ -36,7 +37,9 @@ def prepare(options: FindOptions) -> "RecordingFind | LiveFind":
         swap_iq=options.swap_iq,
         channel=options.channel,
     )
-    return _as_live(recording, options) if options.span else RecordingFind(recording, options)
+    return (
+        _as_live(recording, options, stack) if options.span else RecordingFind(recording, options)
+    )
 
 
 def _notes(recording: Recording) -> list[str]:
@@ -66,14 +69,14 @@ class RecordingFind:
         return recorded_result(self.setup, stretches, end)
 
 
-def _as_live(recording: Recording, options: FindOptions) -> LiveFind:
+def _as_live(recording: Recording, options: FindOptions, stack: ExitStack) -> LiveFind:
     """It keeps listening to the end of the file, since a signal may start late."""
     assert options.span
-    radio = Playback(recording, options.span)
+    radio = stack.enter_context(closing(Playback(recording, options.span)))
     grid = recording_grid(recording, options.band, options.bin, options.span)
     whole = recording_grid(recording, None, None)
     stretches = list(scan(recording, whole, _FLOOR_SAMPLES / recording.sample_rate_hz))
-    stopbands = []
+    unheard = []
     if stretches:
         # The quietest stretches show the floor without a loud signal's splatter.
         stretches.sort(key=lambda stretch: float(np.median(stretch.energies)))
@@ -81,12 +84,15 @@ def _as_live(recording: Recording, options: FindOptions) -> LiveFind:
         slots = snapshot.first_slot + np.arange(len(snapshot.floor) + 1)
         frequencies_hz = whole.low_hz + (slots + 1) * whole.step_hz / 2
         radio.flatten(frequencies_hz[:-1], snapshot.floor_everywhere())
+        if snapshot.has_a_bare_dc_line():
+            center_hz = recording.segments[0].center_hz or 0.0
+            unheard.append((center_hz - whole.step_hz, center_hz + whole.step_hz))
         margin_hz = 3 * whole.step_hz
         for first, stop in runs_of(~snapshot.heard):
-            stopbands.append((frequencies_hz[first] - margin_hz, frequencies_hz[stop] + margin_hz))
+            unheard.append((frequencies_hz[first] - margin_hz, frequencies_hz[stop] + margin_hz))
     duration_s = recording.samples / recording.sample_rate_hz
     changes = {
-        "ignore": [*options.ignore, *stopbands],
+        "ignore": [*options.ignore, *unheard],
         "max_time": min(options.max_time or math.inf, duration_s),
         "calibration": False,
         "draw": True,

@@ -63,6 +63,14 @@ def test_replay_recomputes_from_the_measurements(cli):
     assert cli("replay", journal, "--json").json["status"] == "undecided"
 
 
+def test_an_edited_run_is_bad_input(cli):
+    journal = Path(cli("find", *SMALL, "--json").json["run"], "journal.jsonl")
+    journal.write_text(journal.read_text().replace('"looks"', '"glances"'))
+    outcome = cli("replay", journal)
+    assert outcome.code == 2
+    assert "damaged or was edited" in outcome.err
+
+
 def test_a_seed_fixes_all_chance():
     first, second = (sdrsearch.find(band="430M:440M", seed=7, save=False) for _ in range(2))
     assert (first.emitters, first.radio_time_s) == (second.emitters, second.radio_time_s)

@@ -135,6 +135,15 @@ def test_clipping_lowers_the_gain_and_adds_no_emitters(search, seed):
     assert "gain was lowered" in result.describe()
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_broadcast_band_that_clips_an_eight_bit_receiver(search, seed):
+    rng = np.random.default_rng(seed)
+    centers = np.sort(rng.choice(np.arange(420.3, 427.8, 0.4), 12, replace=False))
+    stations = [(center, 180, rng.uniform(4, 40)) for center in centers]
+    result = search(stations, {"preset": "rtlsdr"}, seed, band="420M:428M", all=True)
+    assert np.sort([e.center_hz / 1e6 for e in result.emitters]) == pytest.approx(centers, abs=0.05)
+
+
 def test_bins_wider_than_a_tuning(search):
     (emitter,) = search([(433.9, 1500, 6)], bin="5M").emitters
     assert (emitter.low_hz, emitter.high_hz) == (430e6, 435e6)

@@ -66,8 +66,28 @@ def test_wide_signals_have_their_edges(low_hz, high_hz, snr_db):
     assert emitter.ambiguous == (low_hz == -high_hz)
 
 
-def test_a_keyed_signals_image_is_dropped():
-    signal = tone(50.5e3, 50, on=slice(SAMPLES // 2, None))
+@pytest.mark.parametrize("at", [4096, 2**17, 2**17 + 300])
+def test_a_short_pulse_counts_wherever_it_falls(at):
+    (emitter,) = find(noise() + tone(50.5e3, 45, on=slice(at - 256, at + 256))).emitters
+    assert emitter.snr_db == pytest.approx(45 + 10 * np.log10(512 / SAMPLES), abs=2)
+
+
+def test_a_wide_signal_that_leaves_only_a_shelf_of_floor():
+    share = np.abs(np.fft.fftfreq(SAMPLES))
+    roll_off = 10 ** (-100 * (share - 0.4).clip(0) ** 2)
+    samples = np.fft.ifft(np.fft.fft(noise() + band(-85e3, 95e3, 3.5)) * roll_off)
+    (emitter,) = find(samples).emitters
+    assert (emitter.low_hz, emitter.high_hz) == pytest.approx((-85e3, 95e3), abs=1100)
+
+
+def test_a_tone_with_no_noise_is_one_narrow_entry():
+    (emitter,) = find(tone(25.3e3, 20), all=True).emitters
+    assert 20e3 < emitter.low_hz < 25.3e3 < emitter.high_hz < 30e3
+
+
+@pytest.mark.parametrize("start", [0, SAMPLES // 2])
+def test_an_image_is_dropped(start):
+    signal = tone(50.5e3, 50, on=slice(start, None))
     found = find(noise() + signal + 0.02 * signal.conj(), all=True).emitters
     assert [emitter.peak_hz for emitter in found] == [50_500]
 
