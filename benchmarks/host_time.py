@@ -11,25 +11,45 @@ from sdrsearch_sim.radio import SimulatedRadio
 from sdrsearch_sim.scene import Scene
 
 
-class Untimed(SimulatedRadio):
-    """Keeps account of the simulator's own work, which a real radio would not cost."""
+class Noted(SimulatedRadio):
+    """Notes each capture, and the clock after it."""
 
-    own_s = 0.0
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.captures = []
 
     def capture(self, samples, multiple_of=1):
-        began_s = time.process_time()
         blocks = [block.copy() for block in super().capture(samples, multiple_of)]
-        self.own_s += time.process_time() - began_s
+        self.captures.append((blocks, self.elapsed_s))
+        return iter(blocks)
+
+
+class Repeated:
+    """Gives the same search the same IQ again from memory, so that making it is not timed."""
+
+    def __init__(self, noted):
+        self.info, self.gain_db, self.elapsed_s = noted.info, noted.gain_db, 0.0
+        self._captures = iter(noted.captures)
+
+    def tune(self, center_hz):
+        pass
+
+    def capture(self, samples, multiple_of=1):
+        blocks, self.elapsed_s = next(self._captures)
         return iter(blocks)
 
 
 def share(bin_hz, min_snr_db, seed):
     scene = Scene(band_hz=(400e6, 1000e6), bin_hz=bin_hz)
-    radio = Untimed(scene, RadioSettings(sample_rate_hz=20e6, seed=seed))
+    noted = Noted(scene, RadioSettings(sample_rate_hz=20e6, seed=seed))
+    options = {"min_snr": min_snr_db, "seed": seed, "calibration": False}
+    first = sdrsearch.find(noted, save=False, **options)
     with tempfile.TemporaryDirectory() as folder:
         began_s = time.process_time()
-        result = sdrsearch.find(radio, bin=bin_hz, min_snr=min_snr_db, seed=seed, out=Path(folder))
-        return time.process_time() - began_s - radio.own_s, result.radio_time_s
+        second = sdrsearch.find(Repeated(noted), out=Path(folder), **options)
+        host_s = time.process_time() - began_s
+    assert (second.radio_time_s, second.queries) == (first.radio_time_s, first.queries)
+    return host_s, second.radio_time_s
 
 
 def main():

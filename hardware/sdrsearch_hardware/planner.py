@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from sdrsearch.spectrum.layout import Floats, Indices, Layout, Query
 
@@ -93,10 +94,11 @@ class Planner:
         """Some centres that hear all of first…last, and more that hear the neediest slot."""
         reach, flat = self._layout.reach, self._layout.flat_reach - 2
         slack = reach if last - first > flat else flat
-        low = np.repeat([last - slack + 1, neediest - flat + 2], _CANDIDATES)
-        high = np.repeat([first + slack + 1, neediest + flat], _CANDIDATES)
-        centers = (low + (high - low) * self._rng.random(len(low))) // 2 * 2
-        return np.asarray(centers.astype(int).clip(*self._center_range))
+        ranges = ((last - slack + 1, first + slack + 1), (neediest - flat + 2, neediest + flat))
+        ends = np.array(ranges).repeat(_CANDIDATES, axis=0)
+        centers = (ends[:, 0] + (ends[:, 1] - ends[:, 0]) * self._rng.random(len(ends))) // 2 * 2
+        lowest, highest = self._center_range
+        return np.asarray(np.minimum(np.maximum(centers, lowest), highest), int)
 
     def _best(self, centers: Indices, score: Floats, away_from: int | None) -> int:
         # A centre used before shares its reference with that visit.
@@ -114,5 +116,5 @@ def _heard(need: Floats, centers: Indices, worth: Floats) -> Floats:
     padded = np.zeros(len(need) + 2 * width, np.float32)
     padded[width:-width] = need
     firsts = np.minimum(np.maximum(centers + width - width // 2, 0), len(padded) - width)
-    worth = worth.astype(np.float32)
-    return np.array([padded[first : first + width].dot(worth) for first in firsts.tolist()], float)
+    windows = as_strided(padded, (len(padded) - width + 1, width), padded.strides * 2)
+    return np.asarray(windows[firsts] @ worth.astype(np.float32), float)

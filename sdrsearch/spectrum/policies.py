@@ -21,6 +21,7 @@ _FIRST_SHARE = 0.64
 _GROWTH = 4
 _LONGEST = 1.3
 _NEARNESS = 0.1
+_BATCH_S = 0.014
 
 
 class Doubt:
@@ -98,12 +99,8 @@ class Policy(Protocol):
     def choose(self, doubt: Doubt) -> Query: ...
 
 
-def hear_tile(doubt: Doubt, tile: int, dwell_s: float) -> Query:
-    return Query(span(doubt.layout.tile(tile)), dwell_s, doubt=doubt.relative_mass)
-
-
 class SortPMPlus:
-    """Sort by mass per second, a tuning at a time, and take the best with the dwell it needs.
+    """Sort the tunings by mass per second, and take the best few with the dwell they need.
 
     A tuning's dwell grows with what it has had: each visit rules out the strong levels, and
     the weak ones that remain need longer.
@@ -133,8 +130,16 @@ class SortPMPlus:
             and doubt.tile_log_mass[here] > cleared
         ):
             tile = here
-        self._last = tile
-        return hear_tile(doubt, tile, float(dwells_s[tile]))
+        dwell_s = float(dwells_s[tile])
+        # Short visits to tiles that are nearly tied go together, which spares the host.
+        most = int(_BATCH_S / (moves_s[tile] + dwell_s))
+        tiles = [tile]
+        if most > 1 and tile == np.argmax(worth):
+            alike = (worth > worth[tile] - 0.3) & (np.abs(dwells_s - dwell_s) < dwell_s / 3)
+            tiles = np.flatnonzero(alike)[np.argsort(-worth[alike], kind="stable")[:most]].tolist()
+        self._last = tiles[-1]
+        spans = np.concatenate([span(doubt.layout.tile(tile)) for tile in sorted(tiles)])
+        return Query(spans, dwell_s, doubt=doubt.relative_mass)
 
 
 class Sweep:

@@ -77,7 +77,7 @@ class Snapshot:
     def take_plateau_for_a_signal(self) -> bool:
         """If most of the band stands above a flat remainder, use that remainder as the floor."""
         smooth, slack = self._smooth, max(1.2, 1 + 3 / math.sqrt(self._white_looks))
-        # The remainder is the low part as a whole, or a shelf between a sharp edge and the roll-off.
+        # That is the low part as a whole, or a shelf between a sharp edge and the roll-off.
         beside = ndimage.binary_dilation(~self._low, iterations=_SHELF_SLOTS) & self._low
         for outside in (smooth[self._low], smooth[beside]):
             if len(outside) < _SHELF_SLOTS or self._low.sum() < len(smooth) // 12:

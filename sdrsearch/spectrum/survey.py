@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrsearch.spectrum.contrast import Term, contrast, pool
-from sdrsearch.spectrum.layout import Capture, Floats, Layout, Mask, Query
+from sdrsearch.spectrum.layout import Capture, Floats, Indices, Layout, Mask, Query
 from sdrsearch.spectrum.likelihood import log_mixture_ratio
 from sdrsearch.spectrum.passband import Calibration, Passband, noise_level
 
@@ -75,6 +75,7 @@ class Survey:
         self._rows_at: Counter[float] = Counter()
         self._fitted_rows_at: Counter[float] = Counter()
         self._looks = self._fitted_looks = 0.0
+        self._worth: dict[float, Floats] = {}
         self._changed: list[slice] = []
 
     def log_hit(self, slots: slice) -> Floats:
@@ -89,14 +90,12 @@ class Survey:
 
     def sensitivity(self, gain_db: float) -> Floats:
         """The share of a capture's worth that each offset delivers."""
-        spurs = self.passbands[gain_db].spurs if gain_db in self.passbands else 0.0
-        worth = (
-            ~self._receiver_made
-            * self.layout.shoulders**2
-            / (1 + (2 * spurs / self.least_level) ** 2)
-        )
-        worth[self.layout.reach - 1 : self.layout.reach + 2] = 0
-        return np.asarray(worth)
+        if gain_db not in self._worth:
+            spurs = self.passbands[gain_db].spurs if gain_db in self.passbands else 0.0
+            worth = self.layout.shoulders**2 / (1 + (2 * spurs / self.least_level) ** 2)
+            worth[self.layout.reach - 1 : self.layout.reach + 2] = worth[self._receiver_made] = 0
+            self._worth[gain_db] = worth
+        return self._worth[gain_db]
 
     def take_changes(self) -> list[slice]:
         """The slots whose sums have changed since this was last called."""
@@ -104,6 +103,8 @@ class Survey:
         return changed
 
     def add(self, captures: Sequence[Capture], query: Query) -> None:
+        if not captures:
+            return
         new = range(len(self.rows), len(self.rows) + len(captures))
         for capture in captures:
             heard = slice(
@@ -121,10 +122,9 @@ class Survey:
         ):
             self.refit()
             return
-        for index in new:
-            self._weigh([index])
-            if np.fmax.reduce(self._floors_db) - np.fmin.reduce(self._floors_db) > _STEP_DB:
-                self._spread_floors([index, *self._steps_from(index, -1)])
+        self._weigh_all(new)
+        near_new = np.abs(self.centers[:, None] - self.centers[new.start :]).min(axis=1)
+        self._find_filled(np.flatnonzero(near_new < self.layout.width))
 
     def refresh(self) -> bool:
         """Refit, if enough is new to be worth the time. Returns whether it did."""
@@ -134,20 +134,35 @@ class Survey:
         return stale
 
     def refit(self) -> None:
-        by_gain: dict[float, list[int]] = {}
-        for index, row in enumerate(self.rows):
-            by_gain.setdefault(row.capture.gain_db, []).append(index)
+        for row in self.rows:
             row.terms = None
-        self.passbands = {gain: self._fit(gain, indices) for gain, indices in by_gain.items()}
+        everything = range(len(self.rows))
+        self.passbands = {
+            gain: self._fit(gain, indices) for gain, indices in self._by_gain(everything).items()
+        }
+        self._worth.clear()
         self._fitted_looks, self._fitted_rows_at = self._looks, self._rows_at.copy()
         busy = self._busy(slice(None))
-        for center in np.unique(self.centers):
+        for center in set(self.centers.tolist()):
             self._sums[:, self._heard_from(center)] = 0
+        self._weigh_all(everything, busy)
+        self._find_filled(np.arange(len(self.rows)))
+
+    def _by_gain(self, indices: range) -> dict[float, list[int]]:
+        by_gain: dict[float, list[int]] = {}
+        for index in indices:
+            by_gain.setdefault(self.rows[index].capture.gain_db, []).append(index)
+        return by_gain
+
+    def _weigh_all(self, indices: range, known_busy: Mask | None = None) -> None:
         chunk = max(1, _CHUNK_ENERGIES // self.layout.width)
-        for indices in by_gain.values():
-            for first in range(0, len(indices), chunk):
-                self._weigh(indices[first : first + chunk], known_busy=busy)
-        order = np.argsort(self.centers, kind="stable")
+        for same_gain in self._by_gain(indices).values():
+            for first in range(0, len(same_gain), chunk):
+                self._weigh(same_gain[first : first + chunk], known_busy=known_busy)
+
+    def _find_filled(self, indices: Indices) -> None:
+        """Follow up the steps in the floor among these rows."""
+        order = indices[np.argsort(self.centers[indices], kind="stable")]
         steps = np.flatnonzero(np.abs(np.diff(self._floors_db[order])) > _STEP_DB)
         beside_steps = {*order[steps], *order[steps + 1]}
         self._spread_floors(

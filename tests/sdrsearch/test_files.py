@@ -1,3 +1,5 @@
+import os
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -46,3 +48,31 @@ def test_bad_toml_names_the_cause(content, expected):
 def test_a_file_past_the_limit_is_refused():
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read_text(saved("x" * (2**20 + 1)), 2**20)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a" + ".a" * 100_000 + " = 1", "dotted parts"),
+        ("[a" + ' . "a"' * 100_000 + "]", "dotted parts"),
+        ("a = " + "9" * 5000, "not valid TOML"),
+        ("a = " + "[" * 100_000, "too deeply"),
+    ],
+    ids=["key", "table", "number", "nesting"],
+)
+def test_toml_beyond_reason_is_refused(tmp_path, text, message):
+    (path := tmp_path / "x.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        files.read_toml(path, files.Strict)
+
+
+def test_a_table_is_read_as_a_stream(tmp_path):
+    (path := tmp_path / "x.csv").write_text(("1" * 999 + ",2\n") * 10_000)
+    tracemalloc.start()
+    assert sum(1 for _ in files.read_rows(path)) == 10_000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+    os.truncate(path, files.MAX_TABLE_BYTES + 1)
+    with pytest.raises(InputError, match="limit of 512 MiB"):
+        next(files.read_rows(path))
