@@ -60,7 +60,7 @@ class Doubt:
         log_mass = self.tile_log_mass[tiles]
         scale = np.exp(np.maximum(log_mass - log_mass.max(), -40), dtype=np.float32)
         mass = (self._within_tile[tiles] * scale[:, None]).ravel()
-        return mass[slots.start - tiles.start * size : slots.stop - tiles.start * size]
+        return np.asarray(mass[slots.start - tiles.start * size : slots.stop - tiles.start * size])
 
     def slot_mass(self) -> Floats:
         return (self._within_tile * self.tile_mass()[:, None]).reshape(-1)[: self.layout.slots]

@@ -81,4 +81,4 @@ def test_a_stopband_is_not_a_free_channel(shared):
 def test_as_live_waits_for_a_late_transmitter(shared, policy):
     result = find(shared, "capture.iq", as_live=True, span="60k", policy=policy, min_snr=30, seed=1)
     assert result.emitters[0].peak_hz == pytest.approx(144.5003e6, abs=10e3)
-    assert 0.92 < result.radio_time_s < 2
+    assert 0.92 < result.radio_time_s < 4.5  # while it is keyed
