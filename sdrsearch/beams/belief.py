@@ -1,5 +1,6 @@
 """What the readings say about one path, with the other known paths taken as given."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ class Belief(ABC):
     def __init__(self, readings: Readings, prior: Real, others: Sequence[Path]) -> None:
         self.readings, self.prior, self.others = readings, prior, tuple(others)
         self.other_hypotheses = np.array([path.hypothesis for path in others], np.intp)
-        self.mass, self.absent = prior, 0.5
+        self.absent = 0.5
 
     @abstractmethod
     def add(self, response: Complex | Real, gain: Real, reading: complex, key: Key | None) -> None:
@@ -60,8 +61,8 @@ class Belief(ABC):
     def add_all(
         self, responses: Complex | Real, readings: Sequence[complex], keys: list[Key] | None
     ) -> None:
-        for row, (response, reading) in enumerate(zip(responses, readings, strict=True)):
-            self.add(response, np.abs(response) ** 2, reading, keys[row] if keys else None)
+        for row, gain in enumerate(np.abs(responses) ** 2):
+            self.add(responses[row], gain, readings[row], keys[row] if keys else None)
 
     @abstractmethod
     def refresh(self) -> None: ...
@@ -97,15 +98,11 @@ class Belief(ABC):
         and stronger than the others if this belief is about a rival.
         """
 
+    noise_share = 1.0
+    """1 / the samples that a reading averages."""
+
     is_rival = False
     """True if only a path stronger than the others matters."""
-
-
-def draw_evenly(mass: Real, count: int, rng: Generator) -> Indices:
-    """Systematic sampling, which covers the posterior better than independent draws do."""
-    cumulative = np.cumsum(mass, dtype=np.float64)
-    places = (np.arange(count) + rng.random()) * (cumulative[-1] / count)
-    return np.asarray(np.minimum(np.searchsorted(cumulative, places), len(mass) - 1))
 
 
 def draw_rows(weights: Real, rng: Generator) -> Indices:
@@ -118,4 +115,4 @@ def draw_rows(weights: Real, rng: Generator) -> Indices:
 
 def against(log_ratio: float) -> float:
     """The probability of the second of two equally likely hypotheses."""
-    return 1 / (1 + float(np.exp(min(log_ratio, 700))))
+    return 1 / (1 + math.exp(min(log_ratio, 700)))

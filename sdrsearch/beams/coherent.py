@@ -8,15 +8,17 @@ With α ~ CN(0, S) and noise of variance v, the sums s = Σ|r|² and u = Σ r*·
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from sdrsearch.beams.beam import Complex, Indices, Real
 from sdrsearch.beams.belief import Belief, Key, Path, Readings, against, draw_rows
+from sdrsearch.beams.compiled import likelihoods
 
 _OTHER_PATH_VARIANCE = 0.02  # how badly a known path's part of a reading is predicted
+_GAIN_DOUBT = 0.2  # learning α is worth less than learning the direction
 _PRIOR_READINGS = 2  # the weight of the belief that an unknown path disturbs the readings
 
 
@@ -25,15 +27,15 @@ class CoherentBelief(Belief):
 
     def __init__(self, readings: Readings, prior: Real, others: Sequence[Path] = ()) -> None:
         super().__init__(readings, prior, others)
+        snrs = [readings.mean_snr or 0.0]
         if readings.mean_snr is None:
-            self._levels = readings.min_snr * 10.0 ** np.arange(0, 7, 1.2)[:, None]
-        else:
-            self._levels = np.array([[readings.mean_snr]])
-        self._levels = self._levels.astype(np.float32)
+            snrs = [readings.min_snr * 10 ** (1.2 * step) for step in range(6)]
+        self._levels = np.array(snrs, np.float32)
+        self._joint = np.empty((len(snrs), len(prior)), np.float32)
         self._unit = 1 / math.sqrt(readings.noise_power or 1)
-        self._log_prior = np.log(prior / (self._levels * len(self._levels)), dtype=np.float32)
+        self._log_prior = np.log(prior, dtype=np.float32)
         self._other_gains = np.array([path.gain for path in others], complex)
-        other_power = float(np.sum(np.abs(self._other_gains) ** 2))
+        other_power = sum(abs(path.gain) ** 2 for path in others)
         self._to_beat = max((abs(path.gain) for path in others), default=0.0)
         self._floor = 1 + readings.pattern_variance * other_power
         self._exposure = np.zeros(len(prior), np.float32)
@@ -45,52 +47,43 @@ class CoherentBelief(Belief):
     def add(self, response: Complex | Real, gain: Real, reading: complex, key: Key | None) -> None:
         reading, weight = reading * self._unit, 1.0
         if self.others:
-            left, trust = self._less_others(response, reading)
-            reading, weight = complex(left), float(trust)
+            known = sum(response.item(path.hypothesis) * path.gain for path in self.others)
+            reading, weight = reading - known, self._trust(known)
             gain = weight * gain
         self._exposure += gain
-        self._match += response.conj() * (weight * reading)
+        self._match += response.conj() * complex(weight * reading)
         self._energy += weight * abs(reading) ** 2
         self._count += 1
 
     def add_all(
         self, responses: Complex | Real, readings: Sequence[complex], keys: list[Key] | None
     ) -> None:
-        left, weights = self._less_others(responses, np.array(readings) * self._unit)
+        known = responses[:, self.other_hypotheses] @ self._other_gains
+        left, weights = np.array(readings) * self._unit - known, self._trust(known)
         self._exposure += weights.astype(np.float32) @ np.abs(responses) ** 2
         self._match += (weights * left).astype(np.complex64) @ responses.conj()
         self._energy += float(weights @ np.abs(left) ** 2)
         self._count += len(readings)
 
-    def _less_others(
-        self, responses: Complex | Real, readings: Complex | complex
-    ) -> tuple[Complex, Real]:
-        """What the other paths leave of the readings, and how far to trust each."""
-        known = responses[..., self.other_hypotheses] @ self._other_gains
-        return readings - known, 1 / (self._floor + _OTHER_PATH_VARIANCE * abs(known) ** 2)
+    def _trust(self, known: Any) -> Any:
+        """The weight of a reading, given the other paths' part of it."""
+        return 1 / (self._floor + _OTHER_PATH_VARIANCE * abs(known) ** 2)
 
     def refresh(self) -> None:
-        matched = np.abs(self._match) ** 2
-        scores = self._scores(matched)
-        noise = self._noise_with_misfit(float(matched[self._likeliest]))
+        self._weigh()
+        noise = self._noise_with_misfit(abs(self._match.item(self._likeliest)) ** 2)
         if not 0.9 < noise / self._noise < 1.2:
             self._noise = noise
-            scores = self._scores(matched)
-        top = float(scores[self._level, self._likeliest])
-        scores -= top
-        self._joint = joint = np.exp(np.maximum(scores, -40.0, out=scores), out=scores)
-        mass = joint[0] if len(joint) == 1 else joint.sum(axis=0)
-        total = float(mass.sum())
-        self.mass = mass * (1 / total)
-        self.absent = against(top + math.log(total * self._noise))
+            self._weigh()
 
-    def _scores(self, matched: Real) -> Real:
-        precision = self._exposure + self._noise / self._levels
-        scores = matched / (precision * self._noise) - np.log(precision)
-        scores += self._log_prior
-        self._level, self._likeliest = divmod(int(scores.argmax()), len(self.prior))
-        self._precision: Real = precision[self._level]
-        return np.asarray(scores)
+    def _weigh(self) -> None:
+        self.mass = np.empty(len(self.prior), np.float32)
+        sums = self._match, self._exposure, self._noise
+        log_ratio, level, self._likeliest = likelihoods.coherent_posterior(
+            *sums, self._levels, self._log_prior, self._joint, self.mass
+        )
+        self._precision: Real = self._exposure + self._noise / self._levels.item(level)
+        self.absent = against(log_ratio)
 
     def _noise_with_misfit(self, matched: float) -> float:
         """Pattern errors and paths not yet known act as noise that grows with the signal."""
@@ -102,10 +95,12 @@ class CoherentBelief(Belief):
         seen = (_PRIOR_READINGS * feared + left) / (_PRIOR_READINGS + max(self._count - 1, 0))
         return max(expected, seen)
 
-    def gains(self) -> tuple[Complex, Real]:
-        """The mean and variance of α under each hypothesis."""
-        inverse = 1 / self._precision
-        return self._match * inverse, self._noise * inverse
+    def times_covariance(self, amounts: Complex) -> Complex:
+        """Multiply amounts of each direction by the channel's covariance, up to a factor."""
+        product: Complex = likelihoods.times_covariance(
+            self.mass, self._match, self._precision, _GAIN_DOUBT * self._noise, amounts
+        )
+        return product
 
     def path(self) -> Path:
         best = self._likeliest
@@ -117,9 +112,8 @@ class CoherentBelief(Belief):
         return type(self)(replace(self.readings, mean_snr=max(power, 1e-9)), prior, others)
 
     def stronger(self) -> Real:
-        mean, variance = self.gains()
-        short = np.maximum(self._to_beat - np.abs(mean), 0)
-        part: Real = self.mass * np.exp(-np.minimum(short**2 / variance, 60))
+        short = np.maximum(self._to_beat - np.abs(self._match) / self._precision, 0)
+        part: Real = self.mass * np.exp(np.maximum(short**2 * self._precision / -self._noise, -30))
         return part
 
     def rules_out_weakest(self, error: float) -> bool:
@@ -135,7 +129,7 @@ class CoherentBelief(Belief):
     def predict(
         self, responses: Complex | Real, which: Indices, keys: list[Key] | None, rng: Generator
     ) -> tuple[Complex, Real]:
-        levels = self._levels[draw_rows(self._joint[:, which], rng), 0]
+        levels = self._levels[draw_rows(self._joint[:, which], rng)]
         variance = self._noise / (self._exposure[which] + self._noise / levels)
         mean = self._match[which] * variance / self._noise
         drawn = mean + np.sqrt(variance / 2) * rng.standard_normal(2 * len(which)).view(complex)
@@ -145,8 +139,8 @@ class CoherentBelief(Belief):
             drawn[half:] *= np.maximum(self._to_beat / np.abs(drawn[half:]), 1)
         known = np.abs(responses[:, len(which) :] * self._other_gains) ** 2
         noise = self._noise * (self._floor + _OTHER_PATH_VARIANCE * known.sum(axis=1))
-        expected = responses[:, : len(which)] * drawn
-        return expected, np.broadcast_to(noise[:, None] / 2, expected.shape)
+        expected = np.multiply(responses[:, : len(which)], drawn, dtype=np.complex64, order="C")
+        return expected, np.repeat(noise[:, None] / 2, len(which), axis=1).astype(np.float32)
 
 
 class KnownGainBelief(CoherentBelief):
@@ -161,10 +155,12 @@ class KnownGainBelief(CoherentBelief):
         scores = 2 * (known.conj() * self._match).real - np.abs(known) ** 2 * self._exposure
         self._likeliest = int(scores.argmax())
         mass = np.exp(np.maximum(scores - scores[self._likeliest], -60))
-        self.mass, self.absent = mass / mass.sum(), 0.0
+        self.mass, self.absent = (mass / mass.sum()).astype(np.float32), 0.0
 
-    def gains(self) -> tuple[Complex, Real]:
-        return self._known, np.zeros(len(self._known))
+    def times_covariance(self, amounts: Complex) -> Complex:
+        known, precision = self._known.astype(np.complex64), np.ones_like(self.mass)
+        product: Complex = likelihoods.times_covariance(self.mass, known, precision, 0.0, amounts)
+        return product
 
     def path(self) -> Path:
         gain = complex(self._known[self._likeliest])

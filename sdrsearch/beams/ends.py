@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from sdrsearch.beams.beam import Beam, Complex, Indices, Real
 from sdrsearch.beams.codebook import Codebook
+from sdrsearch.beams.compiled import beams as loops
 from sdrsearch.beams.geometry import PlanarArray
 from sdrsearch.beams.grid import Grid, phasors, sector_designer
 from sdrsearch.engine.checks import whole_number
-from sdrsearch.engine.prefix import half_mass_prefix
 from sdrsearch.errors import InputError
 
 Forms = NDArray[Any]
@@ -28,8 +28,11 @@ _GRID_ERROR = 0.0005
 _HALF_POWER_DEG = 50.8  # of an aperture one wavelength wide
 _MOST_UNEVEN = 256  # with more elements, coarse phases cost all directions about the same
 _CONTENDERS = 8
-_CANDIDATES = 12
-_PREFIX_SHARES = np.geomspace(0.1, 1, _CANDIDATES)
+_PENCIL_CANDIDATES = 6
+_PREFIX_SHARES = np.geomspace(0.15, 1, 4)
+_MOST_SHAPING_VALUES = 2**19
+_NUDGES = 32
+_SLIGHT_TURNS = np.linspace(-0.075, 0.075, 5)[:, None]  # in beamwidths
 _MOST_STORED_CANDIDATES = 96
 
 
@@ -44,6 +47,16 @@ class End(ABC):
     """A typical half-power width in azimuth and in elevation."""
     best_gain: Real
     """The power that each direction's best beam reads from it."""
+
+    def apart(self, index: int) -> Real:
+        """Each direction's distance from one, in beamwidths."""
+        offsets = np.abs(self.directions_deg - self.directions_deg[index]) / self.beamwidth_deg
+        return np.asarray(np.maximum(offsets[:, 0], offsets[:, 1]))
+
+    def lobe(self, index: int) -> Real:
+        """Under each direction, the gain of the best beam for `index` over that of its own."""
+        lobe: Real = np.abs(self.respond(self.pointing(np.array([index])))[0]) ** 2 / self.best_gain
+        return lobe
 
     @abstractmethod
     def respond(self, forms: Forms, which: Indices | None = None) -> Complex | Real:
@@ -90,15 +103,37 @@ class WeightsEnd(End):
             array.spacing * np.array([array.columns, array.rows])
         )
         self._phases: Complex | None = None
+        self._nudges: Complex | None = None
 
     def respond(self, forms: Forms, which: Indices | None = None) -> Complex:
+        scaled: Complex = np.multiply(forms, self._scale, dtype=np.complex64)
         if which is None:
-            return self.grid.respond(np.asarray(forms * self._scale))
-        scaled = (forms.conj() * self._scale).astype(np.complex64, copy=False)
-        return scaled @ self.grid.vectors(which).T
+            return self.grid.respond(scaled)
+        return scaled.conj() @ self.grid.vectors(which).T
 
     def pointing(self, which: Indices) -> Forms:
-        return self.array.match(self.grid.vectors(which))
+        vectors = self.grid.vectors(which)
+        return self.array.match(vectors) if self.array.is_limited else vectors * self._scale
+
+    def lobe(self, index: int) -> Real:
+        if self.array.rows > 1 or self.array.has_coarse_phases:
+            return super().lobe(index)
+        lobe: Real = loops.uniform_lobe(*self._half_phases, self.array.columns, index)
+        return lobe
+
+    def pencils_near(self, which: Indices) -> tuple[Indices, Forms]:
+        """Pencil beams, and the direction of each. Coarse phases round anew at a slight turn."""
+        if not self.array.has_coarse_phases or self.array.rows > 1:
+            return which, self.pointing(which)
+        turned = self.grid.vectors(which)[:, None] * phasors(_SLIGHT_TURNS * self._beam_ramps[0])
+        pencils = self.array.match(turned.reshape(-1, self.array.elements))
+        return which.repeat(len(_SLIGHT_TURNS)), pencils
+
+    def apart(self, index: int) -> Real:
+        """As the array hears it: beams widen off broadside, and the two edges may lie close."""
+        turns = self.grid.turns - self.grid.turns[:, index, None]
+        turns = np.abs(turns - np.rint(turns)) / math.radians(_HALF_POWER_DEG)
+        return np.asarray(np.maximum(turns[0] * self.array.columns, turns[1] * self.array.rows))
 
     def _pencil_gains(self) -> Real:
         gains = np.ones(len(self.prior), np.float32)
@@ -115,36 +150,35 @@ class WeightsEnd(End):
 
         A pencil beam's flank, not its peak, is what tells close directions apart.
         """
-        prefix = half_mass_prefix(mass)
-        lengths = len(prefix) * _PREFIX_SHARES
-        rank = np.full(len(mass), len(mass))
-        rank[prefix] = np.arange(len(prefix))
-        shaped = self.shape((rank < lengths[:, None]).astype(np.float32), rng)
-        aims = drawn[:: max(1, len(drawn) // _CANDIDATES)]
-        aside = rng.normal(0, 0.4, (len(aims), 2)) @ self._beam_ramps
-        pencils = self.grid.vectors(aims) * phasors(aside)
-        return np.concatenate([shaped, self.array.realise(pencils)])
+        shaped = self._shaped(loops.heavier_half(mass), _PREFIX_SHARES, rng)
+        aims = drawn[:: max(1, len(drawn) // _PENCIL_CANDIDATES)]
+        if self._nudges is None:
+            self._nudges = phasors(rng.normal(0, 0.4, (_NUDGES, 2)) @ self._beam_ramps)
+        start = int(rng.random() * (_NUDGES - len(aims)))
+        beams: Forms = loops.with_nudged(shaped, self.grid.vectors(aims), self._nudges[start:])
+        return self.array.realise(beams) if self.array.is_limited else beams
 
-    def shape(self, wanted: Real, rng: Generator, rounds: int = 2) -> Forms:
-        """Beams that spread their gain evenly where `wanted` is, by alternating projections."""
-        phases = np.array([self.random_phases(rng) for _ in wanted])
-        weights = self.array.realise(self.grid.combine(wanted * phases))
-        for _ in range(rounds - 1):
-            phases = unit_phase(self.grid.respond(weights))
-            weights = self.array.realise(self.grid.combine(wanted * phases))
-        return weights
+    def _shaped(self, members: Indices, shares: Real, rng: Generator, rounds: int = 2) -> Forms:
+        """Beams that spread their gain evenly over these shares of the members, from the first."""
+        if len(members) * self.array.elements > _MOST_SHAPING_VALUES:
+            # Directions lie several to a beam, so a sample of them makes much the same shape.
+            count = max(_MOST_SHAPING_VALUES // self.array.elements, len(members) // 16)
+            members = members[np.sort(rng.choice(len(members), count, replace=False))]
+        phases = self.random_phases(rng).take(members)
+        shaped: Forms = loops.shaped_beams(
+            self.grid.vectors(members), shares, phases, rounds, self.array.phase_only
+        )
+        return shaped
 
     def random_phases(self, rng: Generator) -> Complex:
         """Like those of a random beam's response: a random stretch of a few such, end to end."""
         if self._phases is None:
-            self._phases = unit_phase(self.grid.respond(self.at_random(rng, 4))).ravel()
+            self._phases = loops.unit_phase(self.grid.respond(self.at_random(rng, 4)).ravel())
         start = int(rng.random() * 3 * len(self.prior))
         return self._phases[start : start + len(self.prior)]
 
     def cover(self, members: Indices, rng: Generator) -> Forms:
-        wanted = np.zeros((1, len(self.prior)), np.float32)
-        wanted[0, members] = 1
-        return self.shape(wanted, rng, rounds=4)
+        return self.array.realise(self._shaped(members, np.ones(1), rng, rounds=4))
 
     def sector(self, given: Indices) -> Forms:
         """The textbook beam for some of the angles that the user gave."""
@@ -176,6 +210,12 @@ class WeightsEnd(End):
         if weights.shape != (count,) or not abs(np.vdot(weights, weights).real - 1) < 0.01:
             raise InputError(f"a beam on this array needs {count} weights with unit norm")
         return weights[None]
+
+    @cached_property
+    def _half_phases(self) -> tuple[Complex, Complex]:
+        radians = np.pi * self.grid.turns[0].astype(float)
+        steps, spans = np.exp(1j * np.outer([1, self.array.columns], radians)).astype(np.complex64)
+        return steps, spans
 
     @cached_property
     def _designer(self) -> Complex:
@@ -261,9 +301,3 @@ class StoredEnd(End):
     def _lobes(self) -> Real:
         lobes: Real = (self._gain >= self._gain.max(axis=1, keepdims=True) / 2).astype(np.float32)
         return lobes
-
-
-def unit_phase(responses: Complex) -> Complex:
-    """The amounts of each direction that keep the phases of a beam's `responses`."""
-    amounts: Complex = responses.conj() * (1 / (np.abs(responses) + 1e-12))
-    return amounts

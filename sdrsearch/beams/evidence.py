@@ -2,7 +2,8 @@
 
 A search first settles one path. That may be a reflection, so it then looks for a *rival*: one
 more path, stronger than any known. A rival that turns up joins the known paths, and the search
-ends when the strongest is settled and no rival can be hiding.
+ends when the strongest is settled and no rival can be hiding. Where an array hears several
+paths, an `Audit` of the whole channel has the last word.
 """
 
 import math
@@ -11,8 +12,11 @@ from functools import cached_property
 
 import numpy as np
 
+from sdrsearch.beams.audit import MOST_DIRECTIONS, Audit
 from sdrsearch.beams.beam import Real
 from sdrsearch.beams.belief import Belief, Path
+from sdrsearch.beams.compiled import beams as loops
+from sdrsearch.beams.ends import WeightsEnd
 from sdrsearch.beams.power import PowerBelief
 from sdrsearch.beams.space import Probes, Space
 from sdrsearch.beams.verdict import Verdict, by_readings_alone, verdict
@@ -22,6 +26,9 @@ _DIRECT_LOOK = 0.3  # Σ gain³: one beam within 1.7 dB of the best is enough, a
 _CLUSTER_BEAMS = 3
 _NEIGHBOUR_BEAMS = {1: 1.8, 2: 0.9}  # by the number of angles searched
 _FEW_BEAMS = 10  # on so small an array, any two paths are close
+_LEAST_LIGHT, _SMALL_ELEMENTS = 0.23, 16  # some beam's gain in every direction, up to this size
+_SWEEPS_BEFORE_AUDIT = 4
+_CLEAR_SNR = 100
 _BATCH_VALUES = 2**18
 _RIVAL_CAUTION = 10  # a rival is weighed against a fit of the first path that it has itself bent
 
@@ -45,7 +52,9 @@ class Evidence:
         self._weaker: list[Belief] = []
         self._rival: Belief | None = None
         self._read_out: Verdict | None = None
+        self._audit: Audit | None = None
         self._seeks_rivals = rivals
+        self._takes_weights = len(space.ends) == 1 and isinstance(space.ends[0], WeightsEnd)
         self._cleared_after = math.inf  # the pilots after which no rival first seemed likely
         # Below this, the likeliest hypothesis and its neighbours cannot hold most of the mass.
         within = np.count_nonzero(space.lobe(space.size // 2) >= 10 ** (-loss_db / 10))
@@ -68,14 +77,19 @@ class Evidence:
         return self._read_out or verdict(self.space, self.lead, self.loss_db)
 
     @property
+    def mass(self) -> Real:
+        """Where the best beam points."""
+        mass = self._read_out.mass if self._read_out else None
+        return self.lead.mass if mass is None else mass
+
+    @property
     def best_beam(self) -> Probes:
         return self.verdict.probe or self.space.pointing(np.array([self.lead.mass.argmax()]))
 
     def add(self, probe: Probes, reading: complex) -> None:
         self._history.append((probe, reading))
         response, keys = self.space.respond(probe)[0], self.space.keys(probe)
-        gain = np.abs(response) ** 2
-        self._exposure += gain * gain * gain
+        gain = loops.expose(response, self._exposure)
         for belief in (self.lead, *self._weaker, self._rival):
             if belief is not None:
                 belief.add(response, gain, reading, keys[0] if keys else None)
@@ -113,14 +127,20 @@ class Evidence:
         self.status, self.doubt = "undecided", Doubt(lead, lead.mass)
         if self.space.stored:
             self._read_out = by_readings_alone(self.space, lead, self.pilots, self.loss_db)
+        elif self._audit or self._is_tangled():
+            self._audit = self._audit or Audit(self.space, self._paths(), self.loss_db)
+            coherent = not isinstance(lead, PowerBelief)
+            self._read_out = self._audit.verdict(self._history, coherent, lead.noise_share)
         if lead.absent > 0.5 and not self._weaker:
             self._rival = None
             if lead.rules_out_weakest(error):
                 self._judge_silence()
             return
         if self._read_out:
-            self.doubt = Doubt(lead, lead.mass, self._read_out.check)
-            self.status = "found" if self._read_out.risk <= error else "undecided"
+            sure = self._read_out.risk <= error
+            unlit = self._unlit() if sure else None
+            self.doubt = Doubt(lead, lead.mass, unlit or self._read_out.check)
+            self.status = "found" if sure and not unlit else "undecided"
             return
         best = int(lead.mass.argmax())
         if lead.mass[best] < self._least_settled_mass:
@@ -138,6 +158,15 @@ class Evidence:
             self._judge_rivals(error - risk)
         else:
             self.status = "found"
+
+    def _is_tangled(self) -> bool:
+        """Whether clear readings have long failed to fit paths taken one at a time."""
+        space = self.space
+        overdue = self.pilots >= _SWEEPS_BEFORE_AUDIT * space.beams_across
+        if not (overdue and self._seeks_rivals and self._takes_weights):
+            return False
+        clear = self.lead.absent < 1e-3 and self.lead.path().snr > _CLEAR_SNR
+        return clear and space.size <= MOST_DIRECTIONS
 
     def _judge_silence(self) -> None:
         """Unknown scatter could be a signal that fits no pattern, if the highest reading recurs."""
@@ -168,10 +197,28 @@ class Evidence:
         elif room and rival.absent < 0.1 and self.pilots < 2 * self._cleared_after:
             # A weaker path draws the belief to itself, and would hide a stronger one.
             self.doubt = Doubt(rival, rival.mass)
-        elif unseen := self._unseen_neighbour():
+        elif unseen := self._unseen_neighbour() or self._unlit():
             self.doubt = Doubt(self.lead, self.lead.mass, unseen)
+        elif self._takes_weights and (self._weaker or rival.absent < 0.1):
+            paths = self._paths() + [rival.path()] * (rival.absent < 0.1)
+            self._audit = Audit(self.space, paths, self.loss_db)
+            self._judge()
         else:
             self.status = "found"
+
+    def _unlit(self) -> Probes | None:
+        """On a small array, a stronger path in the dips of every beam passes for pattern errors."""
+        if not self._takes_weights:
+            return None
+        space = self.space
+        least = _LEAST_LIGHT * min(_SMALL_ELEMENTS / space.array_gain, 1) ** 2
+        dark = np.flatnonzero(self._exposure < least**3)
+        if not len(dark):
+            return None
+        # As many as one beam can light, around the darkest.
+        apart = space.apart(int(self._exposure.argmin()))[dark]
+        most = math.ceil(0.5 * space.size / (least * space.array_gain))
+        return space.cover(dark[apart.argsort()[:most]], np.random.default_rng(self.pilots))
 
     def _unseen_neighbour(self) -> Probes | None:
         """Close paths can cancel in a wide beam's power, so pencil beams look to either side."""

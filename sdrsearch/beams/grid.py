@@ -51,7 +51,8 @@ class Grid:
                 f"the search needs {len(u) * len(v)} directions, over the limit of "
                 f"{MAX_DIRECTIONS}; narrow the angles or allow more loss"
             )
-        self._across = _phases(array.columns, array.spacing, u)
+        # Stored by direction, which is quicker to pick from.
+        self._across = np.asfortranarray(_phases(array.columns, array.spacing, u))
         self._up = _phases(array.rows, array.spacing, v)
 
         cos_elevation = np.sqrt(np.maximum(1 - v[:, None] ** 2, 1e-12))
@@ -62,6 +63,9 @@ class Grid:
             reach = cos_elevation * np.sin(np.radians([low[0], high[0]]))
             inside = (u >= reach[:, :1] - step_u / 2) & (u <= reach[:, 1:] + step_u / 2)
         self._kept = np.flatnonzero(inside)
+        turns = array.spacing * np.stack(np.meshgrid(u, v), axis=-1)[inside]
+        self.turns: Real = turns.T.astype(np.float32, order="C")
+        """Of phase from one element to the next, across and up."""
         self.directions_deg = np.column_stack([azimuth[inside], elevation[inside]])
         # Equal angles are equally likely, and a step in sine spans more of them off broadside.
         width = np.gradient(azimuth, axis=1) / np.maximum(cos_elevation, 0.2)
@@ -71,7 +75,7 @@ class Grid:
     def vectors(self, which: Indices) -> Complex:
         """The array's response to some directions: (directions, elements)."""
         if self.array.rows == 1:
-            return self._across.T[which]
+            return self._across.T.take(which, axis=0)
         row, column = np.divmod(self._kept[which], self._across.shape[1])
         outer = self._up.T[row][:, :, None] * self._across.T[column][:, None, :]
         return outer.reshape(len(which), -1)
@@ -83,7 +87,7 @@ class Grid:
             return conjugate @ self._across
         by_row = conjugate.reshape(-1, self.array.rows, self.array.columns) @ self._across
         whole = (self._up.T @ by_row).reshape(*weights.shape[:-1], -1)
-        return whole[..., self._kept]
+        return whole.take(self._kept, axis=-1)
 
     def combine(self, amounts: Complex) -> Complex:
         """Σ amount·a over directions, for each row of `amounts`."""

@@ -1,19 +1,16 @@
 """The default policy: the most informative beam that the front end can really form."""
 
-import math
-
 import numpy as np
 from numpy.random import Generator
 
-from sdrsearch.beams.belief import draw_evenly
 from sdrsearch.beams.coherent import CoherentBelief
-from sdrsearch.beams.ends import WeightsEnd, unit_phase
+from sdrsearch.beams.compiled import beams as loops
+from sdrsearch.beams.ends import WeightsEnd
 from sdrsearch.beams.evidence import Doubt, Evidence
 from sdrsearch.beams.space import Probes, one_of
 
-_PAIRS = 96
+_PAIRS = {True: 96, False: 32}  # by whether the beams are stored, and so cheap to try
 _ROUNDS = 2
-_GAIN_DOUBT = 0.2  # learning α is worth less than learning the direction
 
 
 def most_informative(evidence: Evidence, rng: Generator) -> Probes:
@@ -34,22 +31,15 @@ def _spread_over_doubt(
     The covariance's first eigenvector would stake everything on one direction. Keeping only the
     phases of the response spreads the gain over all the directions in doubt.
     """
-    spread, expected = doubt.mass, None
-    if not belief.is_rival:  # the alternative to a rival is no path, so nothing is expected
-        mean, variance = belief.gains()
-        size = np.abs(mean) ** 2 + _GAIN_DOUBT * variance
-        unit = 1 / float(spread @ size)
-        expected, spread = spread * math.sqrt(unit) * mean, spread * size * unit
     phases = end.random_phases(rng)
     for rounds_left in reversed(range(_ROUNDS)):
-        amounts = spread * phases
-        if expected is not None:  # not quite all of it, so that a settled belief gives a beam
-            amounts -= expected * (0.999 * complex(np.vdot(expected, phases)))
+        # The alternative to a rival is no path, so nothing is expected of it.
+        amounts = doubt.mass * phases if belief.is_rival else belief.times_covariance(phases)
         weights = end.grid.combine(amounts)
         if end.array.is_limited:
             weights = end.array.realise(weights)
         if rounds_left:
-            phases = unit_phase(end.grid.respond(weights))
+            phases = loops.unit_phase(end.grid.respond(weights))
     return (weights[None],)
 
 
@@ -59,17 +49,13 @@ def _best_at_telling_apart(evidence: Evidence, rng: Generator) -> Probes:
     The score is the Bhattacharyya coefficient, which bounds the chance of confusing the two.
     """
     space, doubt = evidence.space, evidence.doubt
-    belief, costly = doubt.belief, doubt.mass
+    belief, costly, pairs = doubt.belief, doubt.mass, _PAIRS[space.stored]
     if not belief.is_rival:
         allowed = 1 - 10 ** (-evidence.loss_db / 10)
-        lost = np.clip((1 - space.lobe(int(costly.argmax()))) / (2 * allowed), 0, 1)
-        costly = costly * (lost**1.5 + 1e-4)
-    likely, others = draw_evenly(belief.mass, _PAIRS, rng), draw_evenly(costly, _PAIRS, rng)
-    which = np.concatenate([rng.permutation(likely), others])
-    probes = space.candidates(costly / costly.sum() + doubt.mass, which, rng)
-    responses = space.respond_at(probes, np.append(which, belief.other_hypotheses))
+        costly = loops.costly_mass(costly, space.lobe(int(costly.argmax())), allowed)
+    which = loops.draw_pairs(belief.mass, costly, pairs, rng.random(pairs + 2))
+    probes = space.candidates(costly + doubt.mass, which, rng)
+    heard = np.concatenate([which, belief.other_hypotheses]) if belief.others else which
+    responses = space.respond_at(probes, heard)
     mean, variance = belief.predict(responses, which, space.keys(probes), rng)
-    first, second = variance[:, :_PAIRS], variance[:, _PAIRS:]
-    apart = np.abs(mean[:, :_PAIRS] - mean[:, _PAIRS:]) ** 2 / (4 * (first + second))
-    alike = np.sqrt(2 * np.sqrt(first) * np.sqrt(second) / (first + second))
-    return one_of(probes, int((alike * np.exp(-np.minimum(apart, 50))).sum(axis=1).argmin()))
+    return one_of(probes, loops.least_confusing(mean, variance))

@@ -14,6 +14,7 @@ from sdrsearch.beams.ends import End, Forms, StoredEnd, WeightsEnd
 from sdrsearch.beams.evidence import Evidence
 from sdrsearch.beams.informative import most_informative
 from sdrsearch.beams.space import Probes, Space, one_of
+from sdrsearch.engine.intervals import interval_rule
 from sdrsearch.engine.prefix import half_mass_prefix
 from sdrsearch.engine.user_policy import installed_policies, load_user_policy
 from sdrsearch.errors import InputError
@@ -103,29 +104,6 @@ def _halving_order(positions: Real) -> Indices:
     return np.concatenate([half[_halving_order(positions[half])] for half in halves])
 
 
-def _hiepm_set(mass: Real, rng: Generator) -> Indices:
-    """The deepest node of the binary tree that holds ½, or its heavier child if that is nearer."""
-    below = [0.0, *np.cumsum(mass).tolist()]
-    low, high = 0, len(mass)
-    while high - low > 1:
-        middle = (low + high) // 2
-        left_is_heavier = below[middle] - below[low] >= below[high] - below[middle]
-        start, stop = (low, middle) if left_is_heavier else (middle, high)
-        held = below[stop] - below[start]
-        if held < 0.5 - 1e-9 and below[high] - below[low] - 0.5 < 0.5 - held:
-            break
-        low, high = start, stop
-        if held < 0.5 - 1e-9:
-            break
-    return np.arange(low, high)
-
-
-def _bisection_set(mass: Real, rng: Generator) -> Indices:
-    """The shorter side of the median, which a beam covers with more gain."""
-    cut = int(np.abs(np.cumsum(mass)[:-1] - 0.5).argmin()) + 1
-    return np.arange(cut) if cut <= len(mass) / 2 else np.arange(cut, len(mass))
-
-
 def _by_sets(rule: SetRule) -> Policy:
     """Form each set as one shaped beam, or as a sweep of stored beams."""
 
@@ -174,9 +152,9 @@ POLICIES: dict[str, Policy] = {
     DEFAULT_POLICY: _informative,
     "exhaustive": _exhaustive,
     "two-level": _two_level,
-    "bisection": _by_sets(_bisection_set),
+    "bisection": _by_sets(interval_rule("bisection")),
     "random": _random,
-    "hiepm": _by_sets(_hiepm_set),
+    "hiepm": _by_sets(interval_rule("hiepm")),
     "sortpm": _by_sets(lambda mass, rng: half_mass_prefix(mass)),
 }
 

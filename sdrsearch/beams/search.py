@@ -151,7 +151,7 @@ class BeamSearch:
         """The answer so far."""
         evidence, space = self.evidence, self.space
         beam, path = space.beam(evidence.best_beam), evidence.lead.path()
-        masses = space.marginals(evidence.lead.mass)
+        masses = space.marginals(evidence.mass)
         aim = aim_of(space.ends[0], masses[0], beam, self.error, self._given_deg)
         other = None
         if beam.transmit:

@@ -1,7 +1,7 @@
 """The hypotheses of a search: a direction at one end of the link, or at each of two."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 import numpy as np
@@ -32,7 +32,6 @@ class Space:
                 f"{MAX_HYPOTHESES}; narrow the angles, or align one end at a time"
             )
         self.prior: Real = reduce(np.outer, [end.prior for end in ends]).ravel()
-        self._best_gain = reduce(np.outer, [end.best_gain for end in ends]).ravel()
         self._lobes: dict[int, Real] = {}
         self.array_gain = math.prod(end.array_gain for end in ends)
         self.pattern_variance = sum(end.pattern_variance for end in ends)
@@ -64,11 +63,11 @@ class Space:
 
     def respond_at(self, probes: Probes, which: Indices) -> Complex | Real:
         """Beams × `which`."""
-        parts = self.split(which)
-        heard = self.ends[0].respond(probes[0], parts[0])
-        if len(self.ends) == 2:
-            heard = heard * self.ends[1].respond(probes[1], parts[1]).conj()
-        return heard
+        if len(self.ends) == 1:
+            return self.ends[0].respond(probes[0], which)
+        first, second = self.split(which)
+        sent = self.ends[1].respond(probes[1], second).conj()
+        return self.ends[0].respond(probes[0], first) * sent
 
     def pointing(self, which: Indices) -> Probes:
         return tuple(e.pointing(w) for e, w in zip(self.ends, self.split(which), strict=True))
@@ -78,13 +77,17 @@ class Space:
         if index not in self._lobes:
             if len(self._lobes) >= _LOBES_KEPT:
                 self._lobes.clear()
-            power = np.abs(self.respond(self.pointing(np.array([index])))[0]) ** 2
-            self._lobes[index] = power / self._best_gain
+            each = [end.lobe(place) for end, place in self._places(index)]
+            self._lobes[index] = reduce(np.outer, each).ravel()
         return self._lobes[index]
 
     def apart(self, index: int) -> Real:
         """Each hypothesis's distance from one, in beamwidths."""
-        return np.asarray(np.abs(self.positions - self.positions[index]).max(axis=1))
+        each = [end.apart(place) for end, place in self._places(index)]
+        return reduce(np.maximum.outer, each).ravel()
+
+    def _places(self, index: int) -> Iterator[tuple[End, int]]:
+        return zip(self.ends, divmod(index, self.shape[-1])[-len(self.ends) :], strict=True)
 
     def contenders(self, likeliest: Indices) -> Probes:
         """The few stored beams that may be the best one."""
@@ -92,10 +95,10 @@ class Space:
         return every_pairing([e.contenders(w) for e, w in parts if isinstance(e, StoredEnd)])
 
     def candidates(self, mass: Real, drawn: Indices, rng: Generator) -> Probes:
+        if len(self.ends) == 1:
+            return (self.ends[0].candidates(mass, drawn, rng),)
         parts = zip(self.ends, self.marginals(mass), self.split(drawn), strict=True)
         each = [end.candidates(share, which, rng) for end, share, which in parts]
-        if len(each) == 1:
-            return (each[0],)
         aimed = self.pointing(drawn[::8])
         return tuple(
             np.concatenate([forms[rng.integers(len(forms), size=_MOST_PAIRINGS)], direct])
@@ -132,4 +135,4 @@ def every_pairing(each: Sequence[Forms]) -> Probes:
 
 
 def one_of(probes: Probes, index: int) -> Probes:
-    return tuple(forms[index : index + 1] for forms in probes)
+    return tuple([forms[index : index + 1] for forms in probes])

@@ -76,7 +76,7 @@ class BeamTracker:
             self._search_pilots = min(max(usual, 4 * search.space.beams_across), MAX_PILOTS)
         if heard:
             self._last_good = result
-            self._follow(lead.mass, power)
+            self._follow(search.evidence.mass, power)
         else:
             self._lost_power = max(self._lost_power, self._power)
         if heard and power > _RECOVERED * self._lost_power:

@@ -7,6 +7,7 @@ import numpy as np
 
 from sdrsearch.beams.beam import Real
 from sdrsearch.beams.belief import Belief
+from sdrsearch.beams.compiled import beams as loops
 from sdrsearch.beams.power import PowerBelief
 from sdrsearch.beams.space import Probes, Space, every_pairing, one_of
 
@@ -23,6 +24,8 @@ class Verdict:
     """The stored beam whose own gain is most in doubt."""
     direction_settled: bool = False
     """Whether such doubt makes up most of the risk."""
+    mass: Real | None = None
+    """Where the best beam points, if not as the belief has it."""
 
 
 def verdict(space: Space, belief: Belief, loss_db: float) -> Verdict:
@@ -30,9 +33,8 @@ def verdict(space: Space, belief: Belief, loss_db: float) -> Verdict:
         return _among_read_beams(space, belief, loss_db)
     best = int(belief.mass.argmax())
     # Grid steps and element errors blur where the allowed loss is reached.
-    fine, poor = (10 ** (-share * loss_db / 10) for share in (1 - _BLUR, 1 + _BLUR))
-    beyond = np.minimum(np.maximum(fine - space.lobe(best), 0), fine - poor)
-    return Verdict(None, float(belief.mass @ beyond) / (fine - poor))
+    fine, poor = 10 ** (-(1 - _BLUR) * loss_db / 10), 10 ** (-(1 + _BLUR) * loss_db / 10)
+    return Verdict(None, loops.mass_beyond(belief.mass, space.lobe(best), fine, poor))
 
 
 def _among_read_beams(space: Space, belief: PowerBelief, loss_db: float) -> Verdict:

@@ -14,6 +14,7 @@ from sdrsearch.errors import InputError
 from sdrsearch.files import Row, read_rows
 
 MAX_VALUES = 2**26
+MAX_TEXT_VALUES = 2**23  # each takes some 60 bytes until it is a number
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
 
 _DECIBELS = re.compile(r"(?<![a-z])db(m|i|fs)?(?![a-z])", re.IGNORECASE)
@@ -89,7 +90,15 @@ def _counts_up(cells: list[str]) -> bool:
 
 def read_table(path: Path) -> Table:
     """Rows of numbers under an optional title and header."""
-    rows = list(read_rows(path))
+    rows, values = [], 0
+    for row in read_rows(path):
+        rows.append(row)
+        values += max(len(row.cells), 8)  # a row itself takes as much as a few values
+        if values > MAX_TEXT_VALUES:
+            raise InputError(
+                f"{path} is over the limit of {MAX_TEXT_VALUES} values or {MAX_TEXT_VALUES // 8} "
+                "rows; split it, or save it as NPY"
+            )
     first = next((place for place, row in enumerate(rows) if _is_data(row)), None)
     if first is None:
         raise InputError(f"{path} has no rows of numbers; separate them with commas")

@@ -10,7 +10,7 @@ from sdrsearch import plugins
 from sdrsearch.beams.codebook import Codebook
 from sdrsearch.beams.geometry import PlanarArray
 from sdrsearch.errors import InputError
-from sdrsearch.files import validate
+from sdrsearch.files import validate_flags
 from sdrsearch.jobs import radios
 from sdrsearch.jobs.align.options import AlignOptions
 from sdrsearch_hardware.arrays.array import Array, ArrayInfo, ArraySettings
@@ -23,7 +23,7 @@ _FOR_HARDWARE = {"frequency", "spacing_mm", "pilot_samples", "calibration"}
 
 def open_array(options: AlignOptions, radio_flags: dict[str, Any], seed: int) -> Array:
     """The caller closes the array."""
-    radio = validate(radios.RadioOptions, radio_flags, "align")
+    radio = validate_flags(radios.RadioOptions, radio_flags)
     given = options.model_dump(exclude_none=True).keys()
     settings = ArraySettings(
         radios.radio_settings(radio, seed),

@@ -13,7 +13,7 @@ from sdrsearch.beams import Beam, BeamResult, BeamSearch, BeamTracker, TrackStep
 from sdrsearch.beams.policies import DEFAULT_POLICY, POLICIES, policy_named
 from sdrsearch.engine.loop import Listener, drive
 from sdrsearch.errors import InputError
-from sdrsearch.files import validate
+from sdrsearch.files import validate, validate_flags
 from sdrsearch.jobs.align import events
 from sdrsearch.jobs.align.arrays import as_searched, open_array
 from sdrsearch.jobs.align.options import AlignOptions
@@ -115,8 +115,8 @@ def align(
     radio_flags = {name: given.pop(name) for name in RadioOptions.model_fields if name in given}
     named = isinstance(array, str | os.PathLike)
     given["array"] = array if named else type(array).__name__
-    given["seed"] = seed = choose_seed(validate(AlignOptions, given, "align").seed)
-    checked = validate(AlignOptions, given, "align")
+    given["seed"] = seed = choose_seed(validate_flags(AlignOptions, given).seed)
+    checked = validate_flags(AlignOptions, given)
     policy_named(checked.policy)
     listeners = list(listeners)
     with ExitStack() as resources:

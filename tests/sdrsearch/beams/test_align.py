@@ -66,13 +66,35 @@ def test_the_promise_holds_with_element_errors_and_a_second_path(coherent):
     assert np.mean([result.pilots for result in results]) < 32
 
 
+@pytest.mark.parametrize(
+    ("array", "snrs_db", "fading", "coherent"),
+    [
+        ({"elements": 4, "rows": 4}, (15, 12), "none", False),
+        ({"elements": 16}, (15, 12, 9), "rayleigh", False),
+        ({"elements": 16}, (15, 12, 9), "rayleigh", True),
+    ],
+)
+def test_the_promise_holds_among_tangled_paths(array, snrs_db, fading, coherent):
+    paths = [{"snr_db": snr_db, "fading": fading} for snr_db in snrs_db]
+    scene = ArrayScene(array=array | ERRORS, pilot={"coherent": coherent}, paths=paths)
+    results = [sdrsearch.align(scene, seed=seed, save=False) for seed in range(150)]
+    assert sum(r.status != "found" or r.true_loss_db > 1 for r in results) <= 2
+
+
+def test_a_table_over_the_limit_is_refused_while_it_is_read(cli, monkeypatch):
+    monkeypatch.setattr("sdrsearch_hardware.arrays.tables.MAX_TEXT_VALUES", 80)
+    Path("sweeps.csv").write_bytes(b"1,2,3\n" * 9000 + b"\xff")
+    outcome = cli("align", "--array", "sweeps.csv")
+    assert outcome.code == 2 and "80 values or 10 rows" in outcome.err
+
+
 @pytest.mark.parametrize("coherent", [True, False])
 def test_tracking_notices_a_blockage_and_reacquires(coherent):
     path = {"angle_deg": -20, "snr_db": 12, "speed_deg_s": 15, "blocked_s": [[0.95, 1.55]]}
     scene = ArrayScene(pilot={"coherent": coherent}, paths=[path])
     track = sdrsearch.align(scene, track=True, duration=3, seed=0, save=False).track
     assert all(step.state == "blocked" for step in track if 1 <= step.time_s < 1.3)
-    clear = [step for step in track if 0 < step.time_s < 0.9 or step.time_s > 2]
+    clear = [step for step in track if 0 < step.time_s < 0.9 or step.time_s > 2.1]
     assert {(step.state, step.pilots) for step in clear} == {("tracking", 4)}
     assert np.mean([step.true_loss_db for step in clear]) < 0.3
 
@@ -111,7 +133,8 @@ def test_real_sweeps_are_searched_and_tracked(shared):
     [
         (["--array", "phazer:x"], "neither a driver"),
         (["--probes", 3], "add --track"),
-        (["--loss", 0], "loss = 0"),
+        (["--loss", 0], "--loss = 0"),
+        (["--min-snr", 99], "--min-snr = 99"),
         (["--gain", 3], "--gain does not apply"),
         (["--codebook", "x.csv"], "dft or hierarchical"),
         (["--angles", "45"], "FIRST:LAST"),

@@ -5,6 +5,9 @@ from hypothesis import strategies as st
 
 from sdrsearch import BeamSearch, Codebook, InputError, LinearArray, PlanarArray
 from sdrsearch.beams import Beam
+from sdrsearch.beams.compiled import maths
+from sdrsearch.beams.audit import Audit
+from sdrsearch.beams.belief import Path as KnownPath
 from sdrsearch.beams.belief import Readings
 from sdrsearch.beams.coherent import CoherentBelief
 from sdrsearch.beams.grid import Grid
@@ -66,6 +69,43 @@ def test_the_coherent_posterior_is_the_gaussian_marginal_likelihood():
     assert belief.mass == pytest.approx(density / density.sum(), rel=1e-4)
 
 
+def test_the_compiled_log_and_exp_agree_with_numpy():
+    for x in np.geomspace(1e-30, 1e30, 301, dtype=np.float32):
+        assert maths.log(x) == pytest.approx(np.log(float(x)), abs=1e-5)
+    for x in np.linspace(-60, 60, 301, dtype=np.float32):
+        assert maths.exp(x) == pytest.approx(np.exp(float(x)), rel=2e-5)
+
+
+@pytest.mark.parametrize("array", [LinearArray(64), LinearArray(5, 1.5), LinearArray(2048)])
+def test_the_closed_form_lobe_is_the_pencil_beams_gain(array):
+    end = BeamSearch(array).space.ends[0]
+    angles = end.directions_deg[:, 0]
+    expected = np.abs(array.response(angles[:500]) @ array.steer(angles[7]).conj()) ** 2
+    assert end.lobe(7)[:500] == pytest.approx(expected / array.elements, abs=0.002)
+
+
+def test_the_two_edges_of_the_view_are_close_to_an_array():
+    space = BeamSearch(LinearArray(8, max_angle_deg=90)).space
+    assert space.apart(0)[-1] < 0.01 and space.apart(0)[space.size // 2] > 4
+
+
+@pytest.mark.parametrize("coherent", [True, False])
+def test_an_audit_finds_the_best_beam_though_the_paths_were_fitted_wrongly(coherent):
+    rng, space = np.random.default_rng(0), BeamSearch(LinearArray(8)).space
+    channel = 10 * steering(8, -20) - 7j * steering(8, -2)
+    angles = space.ends[0].directions_deg[:, 0]
+    fitted = [KnownPath(int(np.abs(angles - deg).argmin()), 25, 1, 625) for deg in (2, -25)]
+    history = []
+    for weights in LinearArray(8).realise(rng.normal(size=(80, 16)).view(complex)):
+        reading = np.vdot(weights, channel) + noise(rng)
+        history.append(((weights[None],), reading if coherent else abs(reading) ** 2))
+    audit = Audit(space, fitted, 1.0)
+    assert audit.verdict(history[:2], coherent, 1.0).risk > 0.1
+    verdict = audit.verdict(history, coherent, 1.0)
+    best = max(abs(np.vdot(steering(8, deg), channel)) for deg in range(-60, 61)) / np.sqrt(8)
+    assert verdict.risk < 0.01 and abs(np.vdot(verdict.probe[0][0], channel)) > 0.95 * best
+
+
 @pytest.mark.parametrize("coherent", [True, False])
 @pytest.mark.parametrize("policy", POLICIES)
 def test_every_policy_finds_a_path_between_grid_points(policy, coherent):
@@ -100,7 +140,8 @@ def test_an_unknown_floor_is_not_mistaken_for_pattern_errors():
     rng = np.random.default_rng(0)
     for angle in (-45.1, 31.5, -59.8, -3.9):
         result = run(BeamSearch(LinearArray(64), pilots=120, seed=rng), steering(64, angle), rng)
-        assert result.status == "found" and result.interval_deg[0] < angle < result.interval_deg[1]
+        assert result.status == "found"
+        assert abs(np.vdot(result.weights, steering(64, angle))) > 8 * 10 ** (-1 / 20)
 
 
 def test_a_spent_budget_is_undecided_and_the_search_can_go_on():
