@@ -25,6 +25,7 @@ _FLAGS: dict[str, tuple[type, str, str]] = {
     "dbm_offset": (float, "DB", "Added to dBFS to give dBm."),
     "bench": (str, "FILE", "The file of named radios."),
 }
+_SHORT = {"gain": ["-g"], "ppm": ["-p"]}  # as in rtl_power and rtl_sdr
 
 
 def with_radio_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -43,7 +44,10 @@ def with_radio_options(command: Callable[..., None]) -> Callable[..., None]:
             keyword,
             default=None,
             annotation=Annotated[
-                kind | None, Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+                kind | None,
+                Option(
+                    f"--{name.replace('_', '-')}", *_SHORT.get(name, ()), metavar=metavar, help=text
+                ),
             ],
         )
         for name, (kind, metavar, text) in _FLAGS.items()

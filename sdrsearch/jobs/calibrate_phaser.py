@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from sdrsearch.errors import InputError
-from sdrsearch.files import Strict, validate
+from sdrsearch.files import Strict, validate_flags
 from sdrsearch.jobs import radios
 from sdrsearch.runs.journal import Record
 from sdrsearch.units import Quantity, format_hz, parse_hz
@@ -75,12 +75,12 @@ def calibrate_phaser(
         raise InputError(
             f"--array {array}: only a Phaser has elements to calibrate; use phaser:URI"
         )
-    options = validate(_Options, {"angle": angle, "spacing_mm": spacing_mm}, "calibrate")
+    options = validate_flags(_Options, {"angle": angle, "spacing_mm": spacing_mm})
     if out is not None and Path(out).exists():
         raise InputError(f"{out} already exists and is kept; choose another name")
     given = {name: value for name, value in radio_flags.items() if value is not None}
     settings = ArraySettings(
-        radios.radio_settings(validate(radios.RadioOptions, given, "calibrate")),
+        radios.radio_settings(validate_flags(radios.RadioOptions, given)),
         None if frequency is None else parse_hz(frequency, "--frequency"),
         options.spacing_mm and options.spacing_mm / 1000,
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from sdrsearch import plugins
 from sdrsearch.errors import InputError, RadioError
-from sdrsearch.files import validate
+from sdrsearch.files import validate_flags
 from sdrsearch.jobs.radios import RadioOptions, bench_path, named_radios, opened
 from sdrsearch.runs.recorder import choose_seed
 from sdrsearch.units import Range, parse_range_hz
@@ -39,7 +39,7 @@ def doctor(
     *, band: Range | None = None, seed: int | None = None, **radio_options: Any
 ) -> Diagnosis:
     """A radio library that is absent is only a note, unless the named radio needs it."""
-    options = validate(RadioOptions, radio_options, "options")
+    options = validate_flags(RadioOptions, radio_options)
     band_hz = None if band is None else parse_range_hz(band, "--band")
     if "radio" not in radio_options and (band_hz or radio_options.keys() - {"bench"}):
         raise InputError("those settings are for a radio; name it with --radio")

@@ -19,6 +19,16 @@ from sdrsearch_hardware.radio import Radio, RadioSettings
 
 MAX_PPM = 1000
 _NAME = re.compile(r"[\w -]+")
+# What other programs call a radio, and our URI for it.
+_LIKELY_URIS = {
+    r"(ip|usb):.*": r"pluto:\g<0>",
+    r"\d+(\.\d+){3}(:\d+)?|pluto\.local": r"pluto:ip:\g<0>",
+    r"driver=.*": r"soapy:\g<0>",
+    r"rtl([-_]?sdr)?": "soapy:driver=rtlsdr",
+    r"hackrf|airspy|bladerf|lime|sdrplay": r"soapy:driver=\g<0>",
+    r"uhd|b2[01]\d": "usrp",
+    r"[^:]+\.toml": r"sim:\g<0>",
+}
 
 
 def _path_as_text(value: Any) -> Any:
@@ -43,16 +53,20 @@ class RadioOptions(Strict):
 
     radio: _PathText = "sim"
     sample_rate: Annotated[_Hertz, Field(gt=0)] | None = None
-    bandwidth: Annotated[_Hertz, Field(gt=0)] | None = None
+    bandwidth: Annotated[_Hertz, Field(ge=1e3)] | None = None
     gain: float | None = None
     gain_stages: Annotated[dict[str, float], BeforeValidator(_split_stages)] | None = None
     channel: Annotated[int, Field(ge=0)] | None = None
     antenna: str | None = None
     clock_source: str | None = None
     ppm: Annotated[float, Field(ge=-MAX_PPM, le=MAX_PPM)] | None = None
-    lo_offset: _Hertz | None = None
-    dbm_offset: float | None = None
+    lo_offset: Annotated[_Hertz, Field(ge=-1e12, le=1e12)] | None = None
+    dbm_offset: Annotated[float, Field(ge=-300, le=300)] | None = None
     bench: _PathText | None = None
+
+    @property
+    def sets_gain(self) -> bool:
+        return self.gain is not None or bool(self.gain_stages)
 
 
 class _Bench(Strict):
@@ -95,7 +109,14 @@ def is_live(options: RadioOptions) -> bool:
     is_file = os.path.isfile(uri) or os.path.isfile(f"{uri}.sigmf-meta")  # noqa: PTH113
     if _NAME.fullmatch(uri):
         return not is_file or uri.lower() in map(str.lower, named_radios(options))
-    return not is_file and re.match(r"\w{2,}:|$", uri) is not None
+    return bool(_likely_uri(uri) or (not is_file and re.match(r"\w{2,}:|$", uri)))
+
+
+def _likely_uri(text: str) -> str | None:
+    for pattern, uri in _LIKELY_URIS.items():
+        if match := re.fullmatch(pattern, text, re.IGNORECASE):
+            return match.expand(uri)
+    return None
 
 
 def resolved(options: RadioOptions) -> RadioOptions:
@@ -105,10 +126,11 @@ def resolved(options: RadioOptions) -> RadioOptions:
     radios = named_radios(options)
     entry = {name.lower(): entry for name, entry in radios.items()}.get(options.radio.lower())
     if entry is None:
+        likely = _likely_uri(options.radio)
         raise InputError(
             f"--radio {options.radio} is not a driver ({', '.join(sorted(installed('radios')))}) "
             f"or a name in {bench_path(options)} ({', '.join(radios) or 'it has none'}); "
-            "`sdrsearch devices` lists what to use"
+            + (f"try --radio {likely}" if likely else "`sdrsearch devices` lists what to use")
         )
     flags = options.model_dump(exclude_none=True, exclude={"radio"})
     if flags.keys() & {"gain", "gain_stages"}:  # two ways to say one thing

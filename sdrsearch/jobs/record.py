@@ -14,16 +14,18 @@ import numpy as np
 
 from sdrsearch.engine.loop import Listener
 from sdrsearch.errors import InputError, RadioError, StorageError
-from sdrsearch.files import validate, writing
-from sdrsearch.jobs.radios import RadioOptions, opened
+from sdrsearch.files import validate_flags, writing
+from sdrsearch.jobs.radios import RadioOptions, opened, resolved
 from sdrsearch.runs.recorder import RUNS_FOLDER, choose_seed
 from sdrsearch.units import Quantity, format_hz, format_seconds, parse_hz, parse_seconds
 from sdrsearch_hardware.exits import uninterrupted
-from sdrsearch_hardware.power import CLIP_LEVEL
+from sdrsearch_hardware.headroom import MOST_CLIPPED, backed_off
+from sdrsearch_hardware.power import CLIP_LEVEL, Welch
 from sdrsearch_hardware.radio import Radio, Samples
 from sdrsearch_hardware.recordings.sigmf_files import DATA, META
 
 _DATATYPES = {"cf32": ("cf32_le", 8), "cs16": ("ci16_le", 4)}
+_PROBE_SAMPLES = 2**15
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Recorded:
         ]
         if self.gaps:
             lines.append(f"Gaps: {self.gaps}. Each starts a new capture in the metadata.")
-        if self.clipped > 1e-4:
+        if self.clipped > MOST_CLIPPED:
             lines.append(f"{self.clipped:.2%} of the values are clipped; lower --gain.")
         return "\n".join(lines)
 
@@ -85,8 +87,17 @@ def record(
     name = f"{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3] + "-record"
     path = Path(out or RUNS_FOLDER)
     path = path / name if out is None or path.is_dir() else path
-    with opened(validate(RadioOptions, radio_options, "options"), choose_seed(seed)) as radio:
-        return write_sigmf(radio, path, seconds, center_hz, format=format, listeners=listeners)
+    options = resolved(validate_flags(RadioOptions, radio_options))
+    with opened(options, choose_seed(seed)) as radio:
+        return write_sigmf(
+            radio,
+            path,
+            seconds,
+            center_hz,
+            format=format,
+            fixed_gain=options.sets_gain,
+            listeners=listeners,
+        )
 
 
 def write_sigmf(
@@ -97,12 +108,14 @@ def write_sigmf(
     annotations: Sequence[Annotation] = (),
     *,
     format: str = "cf32",
+    fixed_gain: bool = False,
     listeners: Iterable[Listener] = (),
 ) -> Recorded:
     """Tune and record. However it ends, what was taken is left as a valid pair.
 
     With no centre, it tunes beside the first annotation, to keep that off the DC spike.
-    Annotations outside the tuning are left out.
+    Annotations outside the tuning are left out. Unless the gain is fixed, it is first lowered
+    until nothing clips.
     """
     info, format = radio.info, format.lower()
     if format not in _DATATYPES:
@@ -116,6 +129,9 @@ def write_sigmf(
     meta_path, data_path = Path(stem + META), Path(stem + DATA)
     radio.tune(center_hz)
     _make_room(meta_path, data_path, wanted * _DATATYPES[format][1])
+    probe = Welch(256)
+    while not fixed_gain and backed_off(radio, probe.listen(radio, _PROBE_SAMPLES)):
+        pass
     pair = _Metadata(radio, center_hz, format, annotations)
     clipped, gaps, listeners = 0, None, list(listeners)
     with writing(data_path), data_path.open("xb", buffering=0) as data:

@@ -13,7 +13,7 @@ import numpy as np
 
 from sdrsearch.engine.loop import Listener
 from sdrsearch.errors import InputError, RadioError
-from sdrsearch.files import validate, writing
+from sdrsearch.files import validate_flags, writing
 from sdrsearch.jobs.radios import RadioOptions, opened, resolved
 from sdrsearch.runs.recorder import RUNS_FOLDER, choose_seed
 from sdrsearch.units import (
@@ -25,7 +25,8 @@ from sdrsearch.units import (
     parse_range_hz,
     parse_seconds,
 )
-from sdrsearch_hardware.power import Welch, band_energies
+from sdrsearch_hardware.headroom import MOST_CLIPPED, backed_off
+from sdrsearch_hardware.power import Spectrum, Welch, band_energies
 from sdrsearch_hardware.radio import Radio, RadioInfo
 from sdrsearch_hardware.sweep_files import Floats, format_row
 
@@ -35,7 +36,6 @@ MAX_INTERVAL_S = 86_400
 DEFAULT_BIN_HZ = 25e3
 _LINES_PER_BIN = 2
 _LEAST_FRAMES = 4
-_CLIPPED_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,14 @@ class _Row:
 
 class _Sweeper:
     def __init__(
-        self, radio: Radio, band_hz: tuple[float, float], bin_hz: float, interval_s: float
+        self,
+        radio: Radio,
+        band_hz: tuple[float, float],
+        bin_hz: float,
+        interval_s: float,
+        fixed_gain: bool,
     ):
+        self._fixed_gain = fixed_gain
         self._radio, self._low_hz, self._bin_hz = radio, band_hz[0], bin_hz
         info = radio.info
         self.bins = max(1, math.ceil((band_hz[1] - band_hz[0]) / bin_hz - 1e-6))
@@ -113,8 +119,11 @@ class _Sweeper:
         lowest_hz, highest_hz = radio.info.tuning_range_hz
         center_hz = min(max(center_hz, lowest_hz), highest_hz)
         radio.tune(center_hz)
-        blocks = radio.capture(self._samples, welch.hop)
-        spectrum = welch.spectrum(block - block.mean() for block in blocks)
+        tuned_gain_db, spectrum = radio.gain_db, self._listen()
+        while not self._fixed_gain and backed_off(radio, spectrum):
+            spectrum = self._listen()
+        if lowered_db := tuned_gain_db - radio.gain_db:
+            radio.set_gain(tuned_gain_db)
         if not spectrum.power.sum() > 1e-13:
             raise RadioError(
                 f"the samples at {format_hz(center_hz)} are constant, as when the radio's "
@@ -122,7 +131,11 @@ class _Sweeper:
             )
         lines = (edges_hz - center_hz) / line_hz
         power = band_energies(spectrum.power, lines[:-1], lines[1:])
-        return power, spectrum.clipped > _CLIPPED_SHARE
+        return power * 10 ** (lowered_db / 10), spectrum.clipped > MOST_CLIPPED
+
+    def _listen(self) -> Spectrum:
+        blocks = self._radio.capture(self._samples, self._welch.hop)
+        return self._welch.spectrum(block - block.mean() for block in blocks)
 
 
 def _check_size(info: RadioInfo, low_hz: float, bin_hz: float, bins: int) -> None:
@@ -191,12 +204,12 @@ def sweep(
     end_s = math.inf if continuous else 0.0
     if duration is not None and (end_s := parse_seconds(duration, "--duration")) <= 0:
         raise InputError(f"--duration is {duration}; it must be above 0")
-    options = resolved(validate(RadioOptions, radio_options, "options"))
+    options = resolved(validate_flags(RadioOptions, radio_options))
     path, listeners = _csv_path(out, save), list(listeners)
     with opened(options, choose_seed(seed)) as radio, ExitStack() as stack:
         if (band_hz := band_hz or radio.info.default_band_hz) is None:
             raise InputError("name the band to sweep, like -f 88M:108M:25k")
-        sweeper = _Sweeper(radio, band_hz, bin_hz, interval_s)
+        sweeper = _Sweeper(radio, band_hz, bin_hz, interval_s, options.sets_gain)
         if path:
             stack.enter_context(writing(path))
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -79,7 +79,7 @@ def test_record_starts_a_capture_at_each_gap(plug_in, cli):
 def test_a_pulled_cable_keeps_what_was_recorded(plug_in, cli, monkeypatch):
     monkeypatch.setattr(stream, "STALL_S", 0.01)
     plug_in("b210", faults={"unplug": 10})
-    outcome = cli("record", "x", "--radio", "usrp", "-f", "450M")
+    outcome = cli("record", "x", "--radio", "usrp", "-f", "450M", "--gain", 38)
     assert outcome.code == 4 and "stored in x.sigmf-meta" in outcome.err
     assert open_recording("x").samples == 8 * 2**15
     assert len(json.loads(Path("x.sigmf-meta").read_text())["captures"]) == 1

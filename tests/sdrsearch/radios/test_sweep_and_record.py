@@ -51,6 +51,24 @@ def test_sweep_says_when_it_clipped(cli, radio):
     assert "Lower --gain" in outcome.err and not Path("runs").exists()
 
 
+def test_sweep_backs_the_gain_off_and_still_gives_true_levels(cli, radio):
+    Path("scene.toml").write_text("""
+        emitters = [{center_hz = "431.25M", snr_db = 75}]
+        receiver = {preset = "ideal"}
+    """)
+    assert "clipping" not in cli("sweep", *radio, "-f", "430M:440M:100k", "-i", 0.1, "a.csv").out
+    levels_db = np.sort(10 * np.log10(read_sweeps("a.csv").power))
+    assert levels_db[-1] == pytest.approx(-46 + 10 * np.log10(0.025) + 75, abs=0.1)
+    assert levels_db[:90] == pytest.approx(-56, abs=1)
+
+
+@pytest.mark.parametrize(("flags", "clips"), [((), False), (("-g", 40), True)])
+def test_record_backs_the_gain_off_unless_it_is_given(cli, radio, flags, clips):
+    Path("scene.toml").write_text('emitters = [{center_hz = "431.6M", snr_db = 75}]')
+    result = cli("record", *radio, *flags, "-f", "431M", "--duration", "1ms", "--json").json
+    assert (result["clipped"] > 0) == clips
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -61,7 +79,12 @@ def test_sweep_says_when_it_clipped(cli, radio):
         ("sweep -f 0:90G:100", "more than the limit"),
         ("sweep -f 200G:201G", "out of range"),
         ("sweep -i -1", "--interval"),
-        ("sweep --ppm nan", "ppm"),
+        ("sweep --ppm nan", "--ppm"),
+        ("sweep --dbm-offset 1e300", "--dbm-offset"),
+        ("sweep --radio ip:127.0.0.1", "try --radio pluto:ip:127.0.0.1"),
+        ("find --radio 127.0.0.1:30431", "try --radio pluto:ip:127.0.0.1:30431"),
+        ("find --radio RTL-SDR", "try --radio soapy:driver=rtlsdr"),
+        ("find --radio scene.toml", "try --radio sim:scene.toml"),
         ("sweep --sample-rate fast", "cannot read 'fast'"),
         ("sweep --gain-stages LNA", "LNA=16"),
         ("record -f 100M --duration 0", "no samples"),
