@@ -2,7 +2,7 @@
 
 import csv
 import difflib
-import io
+import itertools
 import re
 import tomllib
 from collections import Counter
@@ -18,6 +18,13 @@ from sdrsearch.errors import InputError, StorageError
 
 MAX_TOML_BYTES = 16 * 2**20
 MAX_TABLE_BYTES = 512 * 2**20
+MAX_ROW_BYTES = 32 * 2**20
+MAX_KEY_PARTS = 50
+
+# tomllib's time and memory grow with the square of a key's length.
+_LONG_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]{{0,99}}+"|'[^'\n]{{0,99}}+')[ \t]*+){{{MAX_KEY_PARTS}}}"""
+)
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -29,12 +36,24 @@ class Strict(BaseModel):
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(max_bytes + 1)
-        if len(content) > max_bytes:
-            raise InputError(f"{path} is larger than the limit of {max_bytes >> 20} MiB")
+    with _reading(path), path.open("rb") as file:
+        _check_size(path, path.stat().st_size, max_bytes)
+        content = file.read(max_bytes + 1)  # a pipe has no size
+        _check_size(path, len(content), max_bytes)
         return content.decode("utf-8-sig")
+
+
+def _check_size(what: object, size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise InputError(f"{what} is larger than the limit of {max_bytes >> 20} MiB")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if "\0" in str(path):
+        raise InputError(f"{str(path)!r} is not a file's name")
+    try:
+        yield
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -42,9 +61,12 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def read_toml(path: Path, model: type[Model]) -> Model:
+    text = read_text(path, MAX_TOML_BYTES)
+    if _LONG_KEY.search(text):
+        raise InputError(f"{path} has a key of more than {MAX_KEY_PARTS} dotted parts")
     try:
-        content = tomllib.loads(read_text(path, MAX_TOML_BYTES))
-    except tomllib.TOMLDecodeError as error:
+        content = tomllib.loads(text)
+    except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
     except RecursionError as error:
         raise InputError(f"{path} nests its values too deeply") from error
@@ -77,6 +99,8 @@ def _explain(problem: Mapping[str, Any], model: type[BaseModel], as_flag: bool =
         where = "--" + str(problem["loc"][0]).replace("_", "-")
     if problem["type"] == "missing":
         return f"{where} is missing"
+    if problem["type"] == "too_long":
+        return f"{where} has more entries than the limit of {problem['ctx']['max_length']:,}"
     if problem["type"] == "value_error":
         reason = re.sub(r"^(frequency|time|band|ranges): ", "", str(problem["ctx"]["error"]))
         return f"{where}: {reason}".removeprefix(": ")
@@ -107,9 +131,10 @@ def read_rows(path: Path) -> Iterator[Row]:
     Cells are stripped, empty cells at a row's end are dropped, and so are `#` comment lines.
     Where commas do not separate, a decimal comma becomes a point. Title and header rows are kept.
     """
-    text = read_text(path, MAX_TABLE_BYTES)
-    separator = _separator(text)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    lines = _lines(path)
+    first = list(itertools.islice(lines, 50))
+    separator = _separator(first)
+    reader = csv.reader(itertools.chain(first, lines), delimiter=separator, skipinitialspace=True)
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]
@@ -124,12 +149,21 @@ def read_rows(path: Path) -> Iterator[Row]:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from error
 
 
-def _separator(text: str) -> str:
+def _lines(path: Path) -> Iterator[str]:
+    with _reading(path), path.open(encoding="utf-8-sig", newline="") as file:
+        _check_size(path, path.stat().st_size, MAX_TABLE_BYTES)
+        size = 0  # a pipe has none to check beforehand
+        while line := file.readline(MAX_ROW_BYTES + 1):
+            size += len(line)
+            if size > MAX_ROW_BYTES:
+                _check_size(path, size, MAX_TABLE_BYTES)
+                _check_size(f"{path}: a row", len(line), MAX_ROW_BYTES)
+            yield line
+
+
+def _separator(lines: list[str]) -> str:
     # Commas come last, since they may be decimal marks.
-    votes = Counter(
-        next((mark for mark in "\t;|," if mark in line.strip()), "")
-        for line in text[: 2**20].splitlines()[:50]
-    )
+    votes = Counter(next((mark for mark in "\t;|," if mark in line.strip()), "") for line in lines)
     del votes[""]
     return votes.most_common(1)[0][0] if votes else ","
 

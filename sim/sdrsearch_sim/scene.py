@@ -1,5 +1,6 @@
 """What is on the air, and the receiver that hears it."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -34,7 +35,7 @@ class Emitter(Strict):
     """The time from one pulse or hop to the next."""
     on_s: Seconds | None = Field(default=None, gt=0)
     """How much of each period it is on for; by default, all of it."""
-    hops_hz: tuple[Hz, ...] = Field(default=(), max_length=10_000)
+    hops_hz: tuple[Hz, ...] = Field(default=(), max_length=10_000, fail_fast=True)
     """Further centres, taken in turn after `center_hz`, one each period."""
 
     @model_validator(mode="after")
@@ -143,7 +144,9 @@ class Receiver(Strict):
     hump_hz: Hz = Field(default=20e3, ge=1)
     """The offset at which that noise has halved."""
     spurs: tuple[Spur, ...] = Field(
-        default_factory=lambda: (Spur(offset_hz=612.3e3, snr_db=8),), max_length=1000
+        default_factory=lambda: (Spur(offset_hz=612.3e3, snr_db=8),),
+        max_length=1000,
+        fail_fast=True,
     )
     image_db: float | None = Field(default=-38.0, ge=-200, le=0)
 
@@ -176,7 +179,7 @@ class Scene(Strict):
     """The band to search if none is named, and across which the floor tilts."""
     bin_hz: Hz = Field(default=25e3, ge=1)
     """The bin width in which SNRs are stated."""
-    emitters: tuple[Emitter, ...] = Field(default=(), max_length=MAX_EMITTERS)
+    emitters: tuple[Emitter, ...] = Field(default=(), max_length=MAX_EMITTERS, fail_fast=True)
     receiver: Receiver = Field(default_factory=Receiver)
     real_time: bool = False
     """Pace the radio by the wall clock, in place of the virtual one."""
@@ -190,7 +193,7 @@ class Scene(Strict):
 
 
 def load_scene(path: Path | str) -> Scene:
-    return read_toml(Path(path).expanduser(), Scene)
+    return read_toml(Path(os.path.expanduser(path)), Scene)  # noqa: PTH111 (Path's raises)
 
 
 def built_in_scene(preset: str = "generic") -> Scene:

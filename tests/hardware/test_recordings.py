@@ -1,4 +1,5 @@
 import json
+import struct
 import tarfile
 import tracemalloc
 import zipfile
@@ -138,6 +139,29 @@ def test_wav_also_when_cut_short(part_type):
     np.testing.assert_allclose(read_all(recording), TONE[:999], atol=0.012)
 
 
+@pytest.mark.parametrize("stated_bytes", [0, 400])
+def test_wav_whose_header_was_never_finished_is_read_to_its_end(stated_bytes):
+    wavfile.write("x.wav", 96000, np.frombuffer(encode("<i2"), "<i2").reshape(-1, 2))
+    content = bytearray(Path("x.wav").read_bytes())
+    struct.pack_into("<I", content, 4, 36 + stated_bytes)
+    struct.pack_into("<I", content, 40, stated_bytes)
+    Path("x.wav").write_bytes(content)
+    recording = open_recording("x.wav")
+    np.testing.assert_allclose(read_all(recording), TONE, atol=1e-4)
+    assert "too short a length" in recording.notes[0]
+
+
+@pytest.mark.parametrize("position", [36, 4044], ids=["before the samples", "after them"])
+def test_wav_gives_its_centre_in_an_auxi_chunk(position):
+    wavfile.write("x.wav", 96000, np.frombuffer(encode("<i2"), "<i2").reshape(-1, 2))
+    content = bytearray(Path("x.wav").read_bytes())
+    times = struct.pack("<8H", 2024, 1, 1, 1, 12, 0, 0, 0) * 2
+    content[position:position] = b"auxi" + struct.pack("<I32sI32x", 68, times, 7_100_000)
+    struct.pack_into("<I", content, 4, len(content) - 8)
+    Path("x.wav").write_bytes(content)
+    assert open_recording("x.wav").segments == (Segment(0, 1000, 7.1e6),)
+
+
 @pytest.mark.parametrize(
     ("name", "rates_hz", "centers_hz"),
     [
@@ -148,6 +172,8 @@ def test_wav_also_when_cut_short(part_type):
         ("baseband_433920000Hz_12-00-00_01-01-2024.wav", set(), {433.92e6}),
         ("HackRF-20240101_120000-433_92MHz-2MSps-1_75MHz.complex16s", {2e6}, {433.92e6}),
         ("RTL-SDR-20240101_120000-868MHz-1MSps-1MHz.complex16s", {1e6}, {868e6}),
+        ("40m_contest_5m.wav", set(), set()),
+        ("g001_315m_250k.cu8", {250e3}, {315e6}),
         ("run12_bw20M_5min_4kids.cu8", set(), set()),
     ],
 )
@@ -173,6 +199,7 @@ def test_flags_win_over_the_name():
         ("x_100M_2M_250k.cu8", b"1234", {}, "2 MHz or 100 MHz; give --center"),
         ("x_250k.cu8", b"", {}, "empty"),
         ("x_250k.cf32", b"1234", {}, "no samples"),
+        ("x_250k.cu8.gz", b"1234", {"format": "cu8"}, "unpack it"),
         ("x.wav", b"1234" * 100, {}, "not a readable WAV"),
         ("x.sigmf", b"1234" * 100, {}, "not a SigMF archive"),
         ("x.sigmf-meta", b"{", {}, "not valid JSON"),

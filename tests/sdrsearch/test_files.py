@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sdrsearch import InputError
-from sdrsearch.files import Strict, read_rows, read_text, read_toml
+from sdrsearch.files import MAX_TABLE_BYTES, Strict, read_rows, read_text, read_toml
 
 
 class Settings(Strict):
@@ -63,16 +63,16 @@ def test_a_file_past_the_limit_is_refused():
 def test_toml_beyond_reason_is_refused(tmp_path, text, message):
     (path := tmp_path / "x.toml").write_text(text)
     with pytest.raises(InputError, match=message):
-        files.read_toml(path, files.Strict)
+        read_toml(path, Strict)
 
 
 def test_a_table_is_read_as_a_stream(tmp_path):
     (path := tmp_path / "x.csv").write_text(("1" * 999 + ",2\n") * 10_000)
     tracemalloc.start()
-    assert sum(1 for _ in files.read_rows(path)) == 10_000
+    assert sum(1 for _ in read_rows(path)) == 10_000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e6
-    os.truncate(path, files.MAX_TABLE_BYTES + 1)
+    os.truncate(path, MAX_TABLE_BYTES + 1)
     with pytest.raises(InputError, match="limit of 512 MiB"):
-        next(files.read_rows(path))
+        next(read_rows(path))

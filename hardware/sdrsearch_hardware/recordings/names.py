@@ -24,6 +24,7 @@ _GQRX = re.compile(r"gqrx_\d{8}_\d{6}_(\d+)_(\d+)_fc")
 # Universal Radio Hacker writes 433.92 MHz as "-433_92MHz".
 _URH_DECIMAL = re.compile(r"(?<=-)(\d{1,4})_(\d{1,6}[kmg](?:hz|sps))(?=[-.])")
 _QUANTITY = re.compile(r"(?<![^_\s-])(\d{1,12}(?:[.,]\d{1,9})?)([a-z]{1,4})(?![a-z\d])")
+_METRES_OR_MINUTES = re.compile(r"(?<![^_\s-])(\d\d?|160)m(?![a-zA-Z\d])")  # 40m is an amateur band
 _CENTER_UNITS = ("m", "hz", "khz", "mhz", "ghz")  # a bare M or k is as rtl_433 reads it
 _RATE_UNITS = ("k", "sps", "ksps", "msps")
 
@@ -36,7 +37,7 @@ class NameHints:
 
 
 def read_name(name: str) -> NameHints:
-    name = name.lower()
+    name = _METRES_OR_MINUTES.sub("", name).lower()
     format = FORMAT_NAMES.get(name.rpartition(".")[2])
     if gqrx := _GQRX.search(name):
         return NameHints(format or "cf32", frozenset({float(gqrx[2])}), frozenset({float(gqrx[1])}))

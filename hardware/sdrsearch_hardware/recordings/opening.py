@@ -8,10 +8,11 @@ from sdrsearch.units import format_hz
 from sdrsearch_hardware.recordings import sigmf_files
 from sdrsearch_hardware.recordings.names import FORMAT_NAMES, read_name
 from sdrsearch_hardware.recordings.raw import PART_TYPES, read_raw
-from sdrsearch_hardware.recordings.recording import Contents, Recording, Segment
+from sdrsearch_hardware.recordings.recording import MAX_CENTER_HZ, Contents, Recording, Segment
 
 MAX_SAMPLE_RATE_HZ = 1e12
 _WAV_MAGIC = (b"RIFF", b"RF64", b"RIFX")
+_PACKED = (".gz", ".xz", ".bz2", ".zst", ".zip", ".7z", ".tar", ".tgz")
 
 
 def open_recording(
@@ -31,7 +32,7 @@ def open_recording(
             raise InputError(f"--format {format} is unknown; use one of {', '.join(PART_TYPES)}")
         format = known
     try:
-        contents = _read(path, format or hints.format, channel)
+        contents = _read(path, format or hints.format, channel, bool(hints.centers_hz))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     if format not in (None, contents.format):
@@ -61,7 +62,7 @@ def open_recording(
     )
 
 
-def _read(path: Path, format: str | None, channel: int | None) -> Contents:
+def _read(path: Path, format: str | None, channel: int | None, center_named: bool) -> Contents:
     name = path.name.lower()
     if name.endswith(sigmf_files.META):
         return sigmf_files.read_pair(path, channel)
@@ -83,7 +84,9 @@ def _read(path: Path, format: str | None, channel: int | None) -> Contents:
     if (head[:4] in _WAV_MAGIC and head[8:] == b"WAVE") or (name.endswith(".wav") and not format):
         from sdrsearch_hardware.recordings.wav import read_wav  # loads libsndfile
 
-        return read_wav(path)
+        return read_wav(path, use_center=not center_named)  # its own field ends at 4.29 GHz
+    if name.endswith(_PACKED):
+        raise InputError(f"{path} is compressed or packed; unpack it and name the file within")
     if format is None:
         raise InputError(
             f"{path} does not state its sample type; give --format: cu8 (rtl_sdr), "
@@ -104,6 +107,10 @@ def _centered(
         return segments
     if center_hz is None:
         center_hz = stated_hz.pop() if stated_hz else _only(named_hz, path, "--center")
+    if not abs(center_hz or 0) <= MAX_CENTER_HZ:
+        raise InputError(
+            f"the centre of {path} is {center_hz:g} Hz; give a --center up to {MAX_CENTER_HZ:g}"
+        )
     return tuple(replace(segment, center_hz=center_hz) for segment in segments)
 
 

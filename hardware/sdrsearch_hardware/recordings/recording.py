@@ -14,6 +14,7 @@ from sdrsearch_hardware.radio import MAX_BLOCK_SAMPLES, Samples
 Fill = Callable[[int, NDArray[np.float32]], None]
 """Writes interleaved I and Q, from the given sample on, into the whole of the array."""
 
+MAX_CENTER_HZ = 1e13
 _BLOCK_SAMPLES = 2**17  # a block stays in the cache on its way to the FFT
 _LARGEST_VALUE = 1e12  # beyond it, power overflows float32
 _MAX_BAD_SHARE = 0.01

@@ -23,12 +23,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from sdrsearch.errors import InputError
 from sdrsearch.files import validate
 from sdrsearch_hardware.recordings.raw import interleaved_reader
-from sdrsearch_hardware.recordings.recording import Contents, Segment
+from sdrsearch_hardware.recordings.recording import MAX_CENTER_HZ, Contents, Segment
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
 MAX_META_BYTES = 64 * 2**20
 MAX_CHANNELS = 64
+MAX_CAPTURES = 500_000
 _DATATYPE = re.compile(r"c(f32|f64|[iu](?:8|16|32))(?:_([lb])e)?")
 
 _Open = Callable[[], AbstractContextManager[IO[bytes]]]
@@ -51,13 +52,13 @@ class _Global(_Fields):
 
 class _Capture(_Fields):
     sample_start: int = Field(0, ge=0)
-    frequency: float | None = None
+    frequency: float | None = Field(None, ge=-MAX_CENTER_HZ, le=MAX_CENTER_HZ)
     header_bytes: int = Field(0, ge=0)
 
 
 class _Meta(_Fields):
     whole: _Global = Field(alias="global")
-    captures: list[_Capture] = Field([], alias="captures")
+    captures: list[_Capture] = Field([], alias="captures", max_length=MAX_CAPTURES, fail_fast=True)
 
 
 def read_pair(meta_path: Path, channel: int | None) -> Contents:
@@ -105,6 +106,8 @@ def _archive(path: Path) -> Iterator[tuple[dict[str, int], Callable[[str], IO[by
                 yield sizes, tar.extractfile  # type: ignore[misc]
     except (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError) as error:
         raise InputError(f"{path} is cut short or not a SigMF archive; copy it again") from error
+    except RuntimeError as error:  # a zip with a password, or packed in an unusual way
+        raise InputError(f"{path}: {error}; unpack it and name the {META} file") from error
 
 
 def _parse(file: IO[bytes], path: Path) -> _Meta:
