@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from sdrsearch.spectrum.layout import Floats, Mask
 from sdrsearch.spectrum.likelihood import log_ratio
-from sdrsearch.spectrum.passband import Passband, roughness
+from sdrsearch.spectrum.passband import Passband
+from sdrsearch.spectrum.spread import roughness
 
 WINDOW_LOSS = 0.94
 """The share of a bin-wide signal that the FFT's window leaves in its slot."""

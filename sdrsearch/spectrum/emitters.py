@@ -217,6 +217,8 @@ class EmitterSearch(BandSearch):
 
     def _too_weak(self, slot: int) -> bool:
         """Surely below --min-snr, where a receiver's lesser flaws would pass for emitters."""
+        if self.goal.listen_s and self.survey.min_snr <= 1:
+            return False  # pulses are wanted, and they average to little
         slots = self.layout.around(slot, 1)
         looks = max(self.survey.sums[Term.LOOKS, slot], 1)
         least = (1 + WINDOW_LOSS * self.survey.min_snr) * energy_quantile(np.array(looks), -3.2)

@@ -13,14 +13,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sdrsearch.spectrum.layout import Floats, Indices, Mask
 from sdrsearch.spectrum.likelihood import energy_quantile
+from sdrsearch.spectrum.spread import dispersion, low_quantile
 
 _FLOOR_BLOCKS = 12
 _OUTLIER_SIGMAS = 3.5
 _EMPTY = 0.05
 """The share of the band that must be empty for its floor to show."""
 _EMPTY_SIGMAS = NormalDist().inv_cdf(_EMPTY)
-_LAG = 4  # slots this far apart share no noise
-_MEDIAN_OF_CHI2 = 0.4549
 _STEEPEST = 1.4 / _FLOOR_BLOCKS  # nats a block: about 6 dB across a tuning
 _RAMP = np.arange(_FLOOR_BLOCKS) - (_FLOOR_BLOCKS - 1) / 2
 _STEP_WEIGHTS = np.array([1 / k + 1 / (_FLOOR_BLOCKS - k) for k in range(1, _FLOOR_BLOCKS)])
@@ -50,16 +49,16 @@ class Passband:
         self.tolerance = tolerance
         """A floor may vary by this share across a tuning without being taken for a signal."""
         energies, looks = energies.astype(np.float32), looks.astype(np.float32)
-        self.dispersion = _dispersion(energies, looks, centers)
+        self.dispersion = dispersion(energies, looks, centers)
         """The variance of real energies over that of white noise."""
         looks = looks[:, None] / self.dispersion
         # Slopes come out first, or the lowest energies at each offset would form a tent.
-        self.shape = _low_quantile(energies / _low_quantile(energies, 0.5, axis=1), 0.5, axis=0)[0]
+        self.shape = low_quantile(energies / low_quantile(energies, 0.5, axis=1), 0.5, axis=0)[0]
         self._error = 1 / float(looks.sum())
         energies = self.untilted(energies, looks[:, 0] * self.dispersion)
         # To begin with, a capture far above the others is taken to be full of signal.
         floors = noise_level(_middle(energies), looks, axis=1)
-        floors = np.minimum(floors, 1.5 * _low_quantile(floors, 0.2, axis=0))
+        floors = np.minimum(floors, 1.5 * low_quantile(floors, 0.2, axis=0))
         for slack in (1.15, 1.0):
             levelled = energies / floors
             weights = looks * _noise_only(levelled, looks, busy, slack)
@@ -81,7 +80,7 @@ class Passband:
         self.shape = shape.astype(np.float32)
         self._error = 1 / max(float(looks.mean()), 1)
         """The shape's relative variance."""
-        self.typical = float(_low_quantile(_middle(shape), 0.25, axis=0)[0])
+        self.typical = float(low_quantile(_middle(shape), 0.25, axis=0)[0])
         self.spurs = _spur_strength(self.shape, looks, self.typical)
         """The receiver's own signal at each offset, over the floor. Infinite where it is deaf."""
         self.clean = self.spurs < 0.1
@@ -162,13 +161,8 @@ class Passband:
         return np.maximum(floor[:, 0], _TINY)
 
 
-def _low_quantile(values: Floats, share: float, axis: int) -> Floats:
-    rank = int(share * (values.shape[axis] - 1))
-    return np.maximum(np.sort(values, axis=axis).take([rank], axis=axis), _TINY)
-
-
 def noise_level(energies: Floats, looks: Floats, axis: int) -> Floats:
-    return _low_quantile(energies, _EMPTY, axis) / energy_quantile(looks, _EMPTY_SIGMAS)
+    return low_quantile(energies, _EMPTY, axis) / energy_quantile(looks, _EMPTY_SIGMAS)
 
 
 def _middle(values: Floats) -> Floats:
@@ -182,7 +176,7 @@ def _noise_only(levelled: Floats, looks: Floats, busy: Mask, slack: float) -> Ma
     # A low quantile of few captures lies less far down than one of many.
     share = _EMPTY / 2
     sigmas = NormalDist().inv_cdf((int(share * (len(looks) - 1)) + 0.63) / (len(looks) + 0.26))
-    shape = _low_quantile(levelled / energy_quantile(looks, sigmas), share, axis=0)
+    shape = low_quantile(levelled / energy_quantile(looks, sigmas), share, axis=0)
     shape_looks = 2 * float(np.median(looks))
     for _ in range(2):
         both = 1 / (1 / looks + 1 / shape_looks)
@@ -221,52 +215,3 @@ def _valleys(shape: Floats) -> Floats:
     shape[middle] = shape[middle - near : middle + near + 1].min()
     left, right = np.minimum.accumulate(shape[middle::-1]), np.minimum.accumulate(shape[middle:])
     return np.concatenate((left[:0:-1], right))
-
-
-def roughness(log_ratio: Floats, variance: Floats, valid: Mask) -> tuple[Floats, Floats]:
-    """Per row: the variance between nearby slots over the expected, and its relative error.
-
-    Differences ignore smooth shapes and wide signals; the median ignores narrow ones.
-    """
-    steps = (log_ratio[:, _LAG:] - log_ratio[:, :-_LAG]) ** 2 / (2 * variance)
-    valid = valid[:, _LAG:] & valid[:, :-_LAG]
-    counts = valid.sum(axis=1)
-    ordered = np.sort(np.where(valid, steps, np.inf), axis=1)
-    medians = ordered[np.arange(len(ordered)), counts // 2] / _MEDIAN_OF_CHI2
-    return np.where(counts >= 12, medians, 1), 2.6 / np.sqrt(np.maximum(counts, 12), dtype="f4")
-
-
-def _dispersion(energies: Floats, looks: Floats, centers: Indices) -> float:
-    """From the ratios of pairs of captures.
-
-    Lined up by offset, a pair shares the passband; lined up by frequency, it shares the signals.
-    The second serves where a crowded band spoils the first.
-    """
-    if len(energies) < 2:
-        return 1.0
-    energies, looks, centers = energies[-64:], looks[-64:, None], centers[-64:]
-    quiet = energies < _low_quantile(energies, 0.2, axis=1) * (2.5 + 25 / np.sqrt(looks))
-    logs, variance = np.log(energies), 1 / (looks - 0.5)
-    by_offset = _typical_roughness(
-        logs[1:] - logs[:-1], variance[1:] + variance[:-1], quiet[1:] & quiet[:-1]
-    )
-    if by_offset < 1.3:
-        return by_offset
-    order, width = np.argsort(centers), energies.shape[1]
-    near = np.diff(centers[order]) < 0.7 * width
-    low, high = order[:-1][near], order[1:][near]
-    if not len(low):
-        return by_offset
-    shifted = np.arange(width) + (centers[high] - centers[low])[:, None]
-    in_low = low[:, None], np.minimum(shifted, width - 1)
-    shared = (shifted < width) & quiet[in_low] & quiet[high]
-    by_frequency = _typical_roughness(
-        logs[in_low] - logs[high], variance[low] + variance[high], shared
-    )
-    return min(by_offset, 1.2 * by_frequency)
-
-
-def _typical_roughness(log_ratio: Floats, variance: Floats, valid: Mask) -> float:
-    ratios, errors = roughness(log_ratio, variance, valid)
-    # One standard error high: too low a figure would break the promise, too high only costs time.
-    return max(1.0, float(np.median(ratios) * (1 + 1.4 * errors.mean() / np.sqrt(len(ratios)))))
