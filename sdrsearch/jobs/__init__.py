@@ -35,5 +35,5 @@ def understood(run: Run) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{run.folder} is damaged or was edited: {error!r}") from error
