@@ -122,6 +122,7 @@ class Row:
     cells: list[str]
 
 
+_COMMENT = re.compile(r"sep=|#(?!DIV/0|N/A|VALUE|REF|NAME|NUM|NULL)")  # a failed formula is a value
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
 
 
@@ -129,24 +130,36 @@ def read_rows(path: Path) -> Iterator[Row]:
     """The non-empty rows of a table separated by commas, semicolons or tabs.
 
     Cells are stripped, empty cells at a row's end are dropped, and so are `#` comment lines.
-    Where commas do not separate, a decimal comma becomes a point. Title and header rows are kept.
+    Where commas do not separate, a decimal comma becomes a point. Title and header rows are kept,
+    also a header written as a comment, as numpy writes it.
     """
     lines = _lines(path)
     first = list(itertools.islice(lines, 50))
     separator = _separator(first)
     reader = csv.reader(itertools.chain(first, lines), delimiter=separator, skipinitialspace=True)
+    comment, begun = None, False
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]
             while cells and not cells[-1]:
                 cells.pop()
-            if not cells or cells[0].startswith(("#", "sep=")):
+            if not cells:
+                continue
+            if _COMMENT.match(cells[0]):
+                comment = Row(reader.line_num, [cells[0].lstrip("# "), *cells[1:]])
                 continue
             if separator != ",":
                 cells = [c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c for c in cells]
+            if comment and not begun and _heads(comment.cells, cells):
+                yield comment
+            begun = True
             yield Row(reader.line_num, cells)
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+
+
+def _heads(names: list[str], cells: list[str]) -> bool:
+    return len(names) == len(cells) > 1 and re.match(r"[+-]?\.?\d", cells[0]) is not None
 
 
 def _lines(path: Path) -> Iterator[str]:

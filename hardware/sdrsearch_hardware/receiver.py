@@ -10,6 +10,7 @@ from sdrsearch.errors import InputError, RadioError
 from sdrsearch.spectrum.layout import Capture, Floats, Heard, Layout, Query
 from sdrsearch.units import format_hz
 from sdrsearch_hardware.grid import Grid, SlotMeter, default_bin_hz
+from sdrsearch_hardware.headroom import GAIN_STEP_DB, MOST_CLIPPED
 from sdrsearch_hardware.planner import Planner
 from sdrsearch_hardware.power import Spectrum
 from sdrsearch_hardware.radio import Radio, RadioInfo
@@ -17,8 +18,6 @@ from sdrsearch_hardware.radio import Radio, RadioInfo
 _LEAST_STEPS_A_TUNING = 32
 _LEAST_FRAMES = 3
 _SHOULDERS = 1.14
-_MOST_CLIPPED = 1e-4
-_GAIN_STEP_DB = 10.0
 _DEAD_TRIES = 3
 
 
@@ -107,9 +106,9 @@ class Receiver:
         lowest_db, dead = self._radio.info.gain_range_db[0], 0
         while spectrum := self._listen(center, dwell_s):
             energies = self._meter.energies(spectrum, self._offsets)
-            clipped = spectrum.clipped > _MOST_CLIPPED
+            clipped = spectrum.clipped > MOST_CLIPPED
             if clipped and self._gain_db > lowest_db:
-                gain_db = max(self._gain_db - _GAIN_STEP_DB, lowest_db)
+                gain_db = max(self._gain_db - GAIN_STEP_DB, lowest_db)
                 for zone in range(self._zone(center) - 1, self._zone(center) + 2):
                     self._backed_off_db[zone] = min(gain_db, self._backed_off_db.get(zone, gain_db))
             elif (

@@ -76,3 +76,13 @@ def test_a_table_is_read_as_a_stream(tmp_path):
     os.truncate(path, MAX_TABLE_BYTES + 1)
     with pytest.raises(InputError, match="limit of 512 MiB"):
         next(read_rows(path))
+
+
+def test_a_header_written_as_a_comment_is_kept():
+    rows = read_rows(saved("# made today\n# angle,beam_0_db\n-10,3\n# half way,there\n10,4\n"))
+    assert [row.cells for row in rows] == [["angle", "beam_0_db"], ["-10", "3"], ["10", "4"]]
+
+
+def test_a_failed_formula_is_not_a_comment():
+    rows = read_rows(saved("a,b\n#DIV/0!,3\n1,2\n"))
+    assert [row.cells[0] for row in rows] == ["a", "#DIV/0!", "1"]
