@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrsearch.spectrum.contrast import Term, contrast
-from sdrsearch.spectrum.layout import Capture, Floats, Layout, Mask
+from sdrsearch.spectrum.layout import Capture, Floats, Indices, Layout, Mask
 from sdrsearch.spectrum.passband import Passband
 from sdrsearch.spectrum.watch.plateaus import Plateaus
+from sdrsearch.spectrum.watch.swells import Swells
 
 _FIRST_FIT = 12
 _MOST_FIRST_LESSONS = 48
@@ -34,6 +35,8 @@ class Evidence:
     """By offset."""
     floor_db: float
     """The noise in a slot, in dBFS less the gain."""
+    lift: float
+    """The capture's own floor over that: 1, unless a signal fills it."""
 
     @property
     def offsets(self) -> slice:
@@ -43,10 +46,11 @@ class Evidence:
         offset = slot - self.first
         return 0 <= offset < len(self.snr) and bool(self.terms[Term.LOOKS, offset] > 0)
 
-    def raw_level(self, slot: int) -> float:
-        """The slot's energy over the floor, whatever the passband is thought to be."""
-        floor_db = self.floor_db + self.capture.gain_db
-        return float(self.capture.energies[slot - self.first] / 10 ** (floor_db / 10))
+    def fall(self, later: "Evidence", slot: int) -> float:
+        """A slot's level over that in a later capture at the same tuning, using no passband."""
+        falls = self.capture.energies / np.maximum(later.capture.energies, 1e-30)
+        quiet = self.snr <= np.median(self.snr)
+        return float(falls[slot - self.first] / np.median(falls[quiet]) * self.lift / later.lift)
 
     def above(self, squelch: float) -> tuple[Floats, Floats]:
         """Excess and looks by offset, with signals of an SNR under `squelch` taken for noise."""
@@ -84,6 +88,7 @@ class Scales:
         self._count = 0
         self._distrusted_until = np.zeros(layout.width, int)
         self.plateaus = Plateaus(layout)
+        self.swells = Swells()
         self.worth: Floats = np.ones(layout.width)
         """The share of a capture's worth that each offset delivered last."""
 
@@ -94,7 +99,7 @@ class Scales:
     def forget(self) -> None:
         """The receiver may have changed."""
         self._rings.clear()
-        self.plateaus = Plateaus(self._layout)
+        self.plateaus, self.swells = Plateaus(self._layout), Swells()
 
     def distrust(self, offsets: slice) -> None:
         """Leave out a new spur until the passband has had time to learn it."""
@@ -147,12 +152,16 @@ class Scales:
         if len(ring.captures) >= _FIRST_FIT and 3 * ring.unfitted >= len(ring.captures):
             self._fit(ring)
 
-    def _fit(self, ring: _Ring) -> None:
+    def _busy_around(self, centers: Indices) -> Mask:
         layout = self._layout
-        energies = np.array([capture.energies for capture in ring.captures], float)
-        centers = np.array([capture.center for capture in ring.captures])
         slots = centers[:, None] + np.arange(-layout.reach, layout.reach + 1)
         busy: Mask = (self._busy.take(slots, mode="clip") > 0) & (slots % layout.slots == slots)
+        return busy
+
+    def _fit(self, ring: _Ring) -> None:
+        energies = np.array([capture.energies for capture in ring.captures], float)
+        centers = np.array([capture.center for capture in ring.captures])
+        busy = self._busy_around(centers)
         # A signal that nearly fills a tuning makes the rest look like a hole in the passband,
         # and one that fills it drowns the spurs.
         lowest, low = np.quantile(energies, [0.02, 0.3], axis=1)
@@ -174,7 +183,8 @@ class Scales:
         assert passband
         energies, looks = capture.energies[None].astype(float), np.array([capture.looks])
         energies = passband.untilted(energies, looks)
-        floor = float(passband.floors(energies, looks)[0])
+        busy = self._busy_around(np.array([capture.center]))
+        floor = float(passband.floors(energies, looks, busy)[0])
         reference, reference_looks = passband.reference(np.array([capture.center]))
         ratio = energies / (floor * reference)
         over_others = floor / ring.floor
@@ -184,13 +194,14 @@ class Scales:
             lift = over_others
         terms = contrast(
             passband,
-            ratio * lift,
+            self.swells.flattened(ratio[0] * lift)[None],
             reference_looks * (self._distrusted_until <= self._count),
             looks,
             looks * max(ring.visits[capture.center], 1),
             np.array([capture.dwell_s]),
             np.array([capture.clipped]),
             self._min_snr,
+            busy=busy,
         )[0]
         self.worth = (terms[Term.LOOKS] > 0) / (1 + 2 * passband.spurs / min(self._min_snr, 1))
         return Evidence(
@@ -200,4 +211,5 @@ class Scales:
             terms,
             terms[Term.SNR_SUM] / np.maximum(terms[Term.LOOKS], 1e-20),
             10 * math.log10(floor / lift),
+            lift,
         )

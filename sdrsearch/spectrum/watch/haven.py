@@ -37,8 +37,8 @@ class Haven:
             heard = (offsets >= 0) & (offsets < len(evidence.snr))
             self._log_miss[heard] += evidence.terms[Term.LOG_MISS, offsets[heard]]
 
-    def review(self, now_s: float, pass_s: float, settled: bool) -> None:
-        """`settled` is false while an alarm is being followed up."""
+    def review(self, now_s: float, pass_s: float, settled: bool, idle: bool) -> None:
+        """`settled` is false while an edge is sought, and `idle` while any alarm is open."""
         if self._slots and self._roster.taken[self._slots].any():
             self.drop()
         elif self._slots and self._log_miss.max() >= self._free_nats:
@@ -47,7 +47,7 @@ class Haven:
         elif self._slots and settled and self._log_miss.max() <= -self._free_nats:
             self.first = self._slots.start // 2
         # The first passes show what is already on the air.
-        if not self._slots and now_s >= max(self._due_s, 2 * pass_s):
+        if not self._slots and idle and now_s >= max(self._due_s, 2 * pass_s):
             self._slots, self._log_miss[:] = self._choose(), 0
             self._due_s = now_s if self._slots else now_s + pass_s
 

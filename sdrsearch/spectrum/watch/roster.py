@@ -14,6 +14,7 @@ from sdrsearch.spectrum.watch.suspects import Outline
 
 _CORE_SLOTS_A_TUNING = 32
 _SKIRT = 10.0
+_GUARDS_A_CHANNEL = 40
 
 
 class Roster:
@@ -112,6 +113,11 @@ class Roster:
             return gap_bins <= 0
         if max(known.snr, new.snr) < 2 * self._rules.least_level:
             return gap_bins < widest  # a faint emitter is found in patches
+        narrowest = min(known.group.bins, new.group.bins)
+        is_channel = 4 * narrowest > 3 * widest or narrowest > self._layout.reach
+        guarded = right.group.first - left.group.stop > max(narrowest // _GUARDS_A_CHANNEL, 2)
+        if is_channel and guarded and known.silent_since_s is None:
+            return False  # too wide for a side lobe
         low, high = (left.slots.start + 1) // 2, (right.slots.stop + 1) // 2
         occupied = np.ones(high - low, bool)
         occupied[(left.slots.stop + 1) // 2 - low : (right.slots.start + 1) // 2 - low] = False

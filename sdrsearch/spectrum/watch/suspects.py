@@ -1,5 +1,6 @@
 """From an alarm to an emitter: a second tuning must agree, and its edges must be found."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -14,11 +15,15 @@ from sdrsearch.spectrum.likelihood import log_ratio
 from sdrsearch.spectrum.survey import Survey
 from sdrsearch.spectrum.watch.evidence import Evidence
 from sdrsearch.spectrum.watch.patrol import Patrol
+from sdrsearch.spectrum.watch.swells import swell_at
 
 _CONFIRMING_NATS = 7.0
 _REFUTING_NATS = 4.0
 _REPEATS_FOR_A_SPUR = 3
+_WITNESSES_IF_DOUBTFUL = 5
+"""Stray spurs fall on one slot at two tunings once in a hundred times, but never at six."""
 _MOST_CAPTURES = 100
+_FALL_SIGMAS = 4.0
 _LOOKS_AT_AN_EDGE = 2
 _SKIRT = 12.0
 
@@ -26,7 +31,10 @@ _SKIRT = 12.0
 class Suspect:
     """Tried from afar, and then, if silent there, from the tuning that raised the alarm."""
 
-    def __init__(self, alarm: Evidence, slots: slice, layout: Layout, least_level: float) -> None:
+    def __init__(
+        self, alarm: Evidence, slots: slice, layout: Layout, least_level: float, strays: bool
+    ) -> None:
+        """`strays` says that the receiver has spurs that only some of its tunings have."""
         snr = alarm.snr[slots.start - alarm.first : slots.stop - alarm.first]
         self.slot, self.snr = slots.start + int(np.argmax(snr)), float(snr.max())
         self.slots = slice(max(slots.start - 2, 0), slots.stop + 2)
@@ -40,6 +48,10 @@ class Suspect:
         self._far_nats = self._same_nats = 0.0
         self._retrying = False
         self._repeats = self._asked = 0
+        self.swell = swell_at(alarm.snr, self.slot - alarm.first, alarm.capture.looks)
+        self._doubtful = strays or self.swell > 0
+        self._witnesses: set[int] = set()
+        """The far tunings that confirmed it."""
 
     def query(self, patrol: Patrol) -> Query:
         self._asked += 1
@@ -59,20 +71,31 @@ class Suspect:
         if abs(evidence.capture.center - self.center) >= self._apart:
             self._far_nats += nats
             if self._far_nats >= _CONFIRMING_NATS:
-                self.verdict = Verdict.ON_AIR
+                self._far_nats = 0.0
+                self._witnesses.add(evidence.capture.center)
+                if not self._doubtful or len(self._witnesses) == _WITNESSES_IF_DOUBTFUL:
+                    self.verdict = Verdict.ON_AIR
             elif self._far_nats <= -_REFUTING_NATS:
                 self._far_nats, self._retrying = 0.0, True
         elif evidence.capture.center == self.center and self._retrying:
             self._same_nats += nats
             if self._same_nats <= -_CONFIRMING_NATS:
-                # It may only seem to have ended, because the passband has since learnt it.
-                fall = self.heard[0].raw_level(self.slot) / evidence.raw_level(self.slot)
-                self.verdict = Verdict.BURST if fall > 1 + self._level / 2 else Verdict.RECEIVER
+                self.verdict = self._on_falling_silent(evidence)
             elif self._same_nats >= _REFUTING_NATS:
                 self._same_nats, self._retrying = 0.0, False
                 self._repeats += 1
-                if self._repeats == _REPEATS_FOR_A_SPUR:
+                likely_stray = self.swell or (self._doubtful and not self._witnesses)
+                if likely_stray or self._repeats == _REPEATS_FOR_A_SPUR:
                     self.verdict = Verdict.RECEIVER
+
+    def _on_falling_silent(self, evidence: Evidence) -> Verdict:
+        """It may only seem to have ended, because the passband or its slope is now judged anew."""
+        alarm = self.heard[0]
+        error = math.sqrt(1 / alarm.capture.looks + 1 / evidence.capture.looks)
+        least_fall = max(1 + self._level / 2, math.exp(_FALL_SIGMAS * error))
+        if alarm.fall(evidence, self.slot) < least_fall:
+            return Verdict.RECEIVER
+        return Verdict.ON_AIR if self._witnesses else Verdict.BURST
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,9 @@ from sdrsearch.spectrum.watch.suspects import Suspect, Tracer
 if TYPE_CHECKING:
     from sdrsearch.spectrum.watch.haven import Haven
 
+_STRAYS, _STRAY_CAPTURES = 3, 1000
+"""So many alarms of the receiver's own making, in so many captures, show stray spurs."""
+
 
 @dataclass(frozen=True)
 class Brief:
@@ -76,6 +79,8 @@ class Watcher:
         self._suspects: list[Suspect] = []
         self._suspected = np.zeros(layout.slots, np.int16)
         self._bursts: deque[tuple[int, int]] = deque(maxlen=3)
+        self._captures = 0
+        self._strays_at = deque([-_STRAY_CAPTURES] * _STRAYS, maxlen=_STRAYS)
         self._edge_query: Query | None = None
         self._routine = self._looking_for_edge = False
 
@@ -132,6 +137,7 @@ class Watcher:
     def tell(self, capture: Capture, now_s: float) -> News:
         self.patrol.note(now_s - self.now_s)
         self.now_s = now_s
+        self._captures += 1
         if self.lesson_db is None:
             news = News(self._scales.weigh(capture, self._routine))
         else:
@@ -143,7 +149,8 @@ class Watcher:
             self._edge_query, self._looking_for_edge = None, False
         self._conclude(news)
         if self.haven:
-            self.haven.review(now_s, self.patrol.pass_s, not self._edge_query)
+            idle = self._scales.ready and not self._suspects
+            self.haven.review(now_s, self.patrol.pass_s, not self._edge_query, idle)
         return news
 
     def _weigh(self, evidence: Evidence, news: News) -> None:
@@ -157,7 +164,11 @@ class Watcher:
         alarms = self._onsets.update(evidence, held, self.now_s)
         if alarms.any():
             runs = (slots.start + runs_of(alarms)).tolist()
-            new = [Suspect(evidence, slice(*run), self.layout, self._least_level) for run in runs]
+            strays = self._captures - self._strays_at[0] < _STRAY_CAPTURES
+            new = [
+                Suspect(evidence, slice(*run), self.layout, self._least_level, strays)
+                for run in runs
+            ]
             for suspect in sorted(new, key=lambda suspect: -suspect.snr):
                 self._suspected[suspect.slots] += 1
                 self._suspects.append(suspect)
@@ -188,9 +199,13 @@ class Watcher:
             elif suspect.verdict is None:
                 return
             elif self._is_receivers_own(suspect):
+                self._strays_at.append(self._captures)
                 first = suspect.center - self.layout.reach
                 start, stop = suspect.slots.start - first, suspect.slots.stop - first
-                self._scales.distrust(slice(max(start, 0), stop))
+                if suspect.swell:
+                    self._scales.swells.refute(suspect.swell)
+                else:
+                    self._scales.distrust(slice(max(start, 0), stop))
             else:
                 outline = self._tracer.outline(suspect, self.patrol)
                 if isinstance(outline, Query):

@@ -103,6 +103,67 @@ def test_flawed_receivers_give_no_event_of_their_own(seed):
     assert [event["peak_hz"] for event in result.events] == [410.0125e6]
 
 
+class Fickle(SimulatedRadio):
+    """`shape(center_hz, bins)` gives the factor by which each tuning's spectrum differs."""
+
+    def tune(self, center_hz):
+        super().tune(center_hz)
+        self.tuned_hz = center_hz
+
+    def draw_spectrum(self, samples, fft_size):
+        spectrum = super().draw_spectrum(samples, fft_size)
+        factor = self.shape(self.tuned_hz, len(spectrum.power))
+        return replace(spectrum, power=spectrum.power * factor)
+
+
+def stray_spurs(center_hz, bins):
+    factor, rng = np.ones(bins), np.random.default_rng(int(center_hz))
+    at = rng.integers(bins - 3)
+    factor[at : at + 3] += 30 * (rng.random() < 0.5)
+    return factor
+
+
+def tracking_filter(center_hz, bins):
+    return 1 + 0.25 * np.sin(center_hz / 1e6) * np.sin(np.linspace(-np.pi, np.pi, bins))
+
+
+@pytest.mark.parametrize("shape", [stray_spurs, tracking_filter])
+def test_flaws_that_change_with_the_tuning_give_no_event(shape):
+    late = {"center_hz": 410.0125e6, "snr_db": 3, "start_s": 5}
+    radio = Fickle(Scene(band_hz="400M:416M", emitters=[late]), RadioSettings(seed=1))
+    radio.shape = shape
+    result = sdrsearch.watch(radio, seed=1, duration=6, bin=25e3, dwell=0.01, draw=True, save=False)
+    assert [event["peak_hz"] for event in result.events] == [410.0125e6]
+
+
+def test_a_steep_floor_gives_no_event():
+    assert watch(receiver={"tilt_db": 12}, min_snr=-7, duration=3).events == []
+
+
+def test_a_crowded_band_gives_one_event_a_station():
+    rng = np.random.default_rng(1)
+    centers_hz = np.sort(rng.choice(np.arange(88.3e6, 107.8e6, 0.4e6), 30, replace=False))
+    stations = [
+        {"center_hz": f, "width_hz": 180e3, "snr_db": rng.uniform(4, 40)} for f in centers_hz
+    ]
+    result = watch(*stations, band="88M:108M", receiver={"preset": "rtlsdr"}, duration=8)
+    reported_hz = sorted(event["center_hz"] for event in result.events)
+    assert reported_hz == pytest.approx(centers_hz, abs=30e3)
+
+
+def test_a_weak_channel_beside_a_strong_one_is_not_its_skirt():
+    levels_db = {404e6: 8, 408e6: 21}
+    channels = [{"center_hz": f, "width_hz": 3.8e6, "snr_db": db} for f, db in levels_db.items()]
+    reported_hz = sorted(event["center_hz"] for event in watch(*channels, duration=2).events)
+    assert reported_hz == pytest.approx(list(levels_db), abs=50e3)
+
+
+def test_the_first_free_channel_is_far_from_what_is_on_the_air():
+    middle = {"center_hz": 401e6, "snr_db": 12}
+    result = watch(middle, band="400M:402M", vacant=True, duration=0.5)
+    assert abs(result.vacant["center_hz"] - 401e6) > 400e3
+
+
 def test_false_alarms_keep_to_the_rate():
     lax = watch(false_alarms="1/s", duration=30, min_snr=-12, hold=0.05, dwell=0.025)
     assert 0 < lax.appeared <= 30
