@@ -122,6 +122,20 @@ def run_job(
             from tempfile import TemporaryDirectory
 
             out = Path(stack.enter_context(TemporaryDirectory()))
+
+        def conclude(result: "Result", printed: bool = True) -> None:
+            folder = result.to_json().get("run")
+            if borrowed:
+                import dataclasses
+
+                result = dataclasses.replace(result, run=None)  # type: ignore[type-var]
+            if printed:
+                print_result(result, as_json)
+            if plot:
+                from sdrsearch.runs.journal import load_run
+
+                plots.save(plots.draw(load_run(str(folder))), plot)
+
         page = stack.enter_context(dashboard(ui))
         try:
             with progress_line(progress) as line:
@@ -130,15 +144,8 @@ def run_job(
         except KeyboardInterrupt as interrupt:
             notes = getattr(interrupt, "__notes__", ())
             tell_user("\n".join(["Interrupted.", *map(str.strip, notes)]))
+            if so_far := getattr(interrupt, "result", None):  # a job that Ctrl-C usually ends
+                conclude(so_far, printed=as_json)
             raise typer.Exit(EXIT_INTERRUPTED) from None
-        folder = result.to_json().get("run")
-        if borrowed:
-            import dataclasses
-
-            result = dataclasses.replace(result, run=None)  # type: ignore[type-var]
-        print_result(result, as_json)
-        if plot:
-            from sdrsearch.runs.journal import load_run
-
-            plots.save(plots.draw(load_run(str(folder))), plot)
+        conclude(result)
     raise typer.Exit(EXIT_CODES[result.status])

@@ -124,7 +124,10 @@ def _serve() -> None:
     from sdrsearch.ui.server import PageServer
 
     server = PageServer()
-    print(server.url, flush=True)
+    try:
+        os.write(sys.stdout.fileno(), f"{server.url}\n".encode())
+    except OSError:  # the job has ended already
+        return
     if hasattr(os, "nice"):
         os.nice(10)
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -10,10 +10,9 @@ from typing import Any
 
 from sdrsearch.errors import InputError
 from sdrsearch.files import writing
-from sdrsearch.jobs import known_kind, replay
+from sdrsearch.jobs import known_kind, replay, understood
 from sdrsearch.runs.journal import Record, Run
 from sdrsearch.ui import plots
-from sdrsearch.ui.session import reading
 from sdrsearch.units import format_hz
 
 MOST_ROWS = 2000
@@ -42,7 +41,7 @@ def write_report(run: Run, path: Path) -> None:
 
 def render(run: Run) -> str:
     kind = known_kind(run)
-    with reading(run.folder):
+    with understood(run):
         status, body = _findings(run)
         title = f"sdrsearch {kind}: {run.folder.resolve().name}"
         facts = {"started": run.header.get("started_at"), **run.header.get("versions", {})}
@@ -73,7 +72,7 @@ def _findings(run: Run) -> tuple[str, list[str]]:
     try:
         result = replay(run)
     except InputError as error:
-        if finished:
+        if finished or error.__cause__:  # damaged, and not merely short
             raise
         return ending, [*body, _tag("pre", str(error))]
     answer = result.to_json()
@@ -90,6 +89,8 @@ def _picture(run: Run) -> str:
     try:
         plots.draw(run).savefig(picture, format="png", dpi=150)
     except InputError as error:
+        if error.__cause__:
+            raise
         return _tag("p", f"There is no picture: {error}")
     data = base64.b64encode(picture.getvalue()).decode()
     return f'<img alt="The run, drawn" src="data:image/png;base64,{data}">'
@@ -112,7 +113,7 @@ def _table(records: list[Record]) -> str:
     keys = list(dict.fromkeys(key for record in shown for key in record))
     keys = [key for key in keys if any(record.get(key) is not None for record in shown)]
     rows = (_row("td", (_text(key, record.get(key)) for key in keys)) for record in shown)
-    more = f"The first {MOST_ROWS:,} are shown; `sdrsearch replay RUN --json` gives them all."
+    more = f"The first {MOST_ROWS:,} are shown; `sdrsearch replay RUN --json --summary` has all."
     table = f"<table>{_row('th', keys)}{''.join(rows)}</table>"
     return table + _tag("p", more) * (len(records) > MOST_ROWS)
 

@@ -2,27 +2,15 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
-from pathlib import Path
 
 from sdrsearch.errors import InputError, SdrsearchError
+from sdrsearch.jobs import understood
 from sdrsearch.runs.journal import Record, Run
 from sdrsearch.ui.histories.base import History, Viewport
 
 STEPPED_KINDS = ("find", "align", "watch")
-
-
-@contextmanager
-def reading(folder: Path) -> Iterator[None]:
-    """Turn what a journal with missing or altered fields raises into a clear error."""
-    try:
-        yield
-    except SdrsearchError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{folder} is not a whole run: {error!r:.200}") from error
 
 
 @dataclass(frozen=True)
@@ -48,15 +36,18 @@ class Session:
         self._id = secrets.token_hex(8)
         self._live, self._version = live, 0
         self._status, self._notes = "running" if live else "reading", list[str]()
+        self.error: SdrsearchError | None = None
+        """Why the events could not be read to their end."""
 
     def read(self) -> None:
         """Take in every event. Other threads may ask for frames meanwhile."""
         try:
-            with reading(self._run.folder):
+            with understood(self._run):
                 for _ in self._history.read(self._run):
                     self._version += 1
                 self._status, self._notes = self._outcome()
         except SdrsearchError as error:
+            self.error = error
             self._status, self._notes = "stopped", [self._run.ending.get("reason", str(error))]
         self._version += 1
 
@@ -91,6 +82,6 @@ class Session:
         step = min(max(step, steps[0]), steps[-1])
         # What has happened since the newest step belongs with it.
         until = step + (step == steps[-1])
-        with reading(self._run.folder):
+        with understood(self._run):
             events = [event.to_json() for event in self._history.events_until(until)]
             return self._history.frame(step, viewport) | {"step": step, "events": events}

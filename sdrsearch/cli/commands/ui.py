@@ -30,14 +30,23 @@ def command(
     with PageServer(port) as server, suppress(KeyboardInterrupt):
         if known_kind(stored) in STEPPED_KINDS:
             server.session = Session(stored, stored.events(), live=False)
-            threading.Thread(target=server.session.read, daemon=True).start()
         else:
             from sdrsearch.ui.report import render
 
             server.page = render(stored)
         output.announce_page(server.url)
         output.tell_user(f"Showing {stored.folder} until you press Ctrl-C.")
-        server.serve_forever()
+        serving = threading.Thread(target=server.serve_forever, args=[0.05], daemon=True)
+        serving.start()
+        try:
+            if server.session:
+                server.session.read()
+                if server.session.error:
+                    raise server.session.error
+            while serving.is_alive():
+                serving.join(1)  # on Windows, Ctrl-C cannot end an endless wait
+        finally:
+            server.shutdown()
 
 
 def _chosen(run: Path | None) -> Path:

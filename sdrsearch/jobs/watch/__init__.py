@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sdrsearch.engine.loop import Listener
 from sdrsearch.errors import InputError, RadioError
-from sdrsearch.files import validate
+from sdrsearch.files import validate_flags
 from sdrsearch.jobs.radios import is_live, opened
 from sdrsearch.jobs.watch.hook import Hook, check_command
 from sdrsearch.jobs.watch.link import Link
@@ -19,7 +20,15 @@ from sdrsearch.jobs.watch.vigil import Vigil
 from sdrsearch.runs.recorder import check_free, choose_seed, recording
 from sdrsearch_hardware.radio import Radio
 
-__all__ = ["WatchResult", "replay", "reports", "watch"]
+__all__ = ["Interrupted", "WatchResult", "replay", "reports", "watch"]
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended a watch. `result` sums it up."""
+
+    def __init__(self, result: WatchResult) -> None:
+        super().__init__()
+        self.result = result
 
 
 def watch(
@@ -37,8 +46,7 @@ def watch(
     every event as it happens. With no `duration`, only Ctrl-C or an exception ends the watch.
     """
     name = radio if isinstance(radio, str | os.PathLike) else radio.info.name
-    given = {key: value for key, value in options.items() if value is not None}
-    checked = validate(WatchOptions, given | {"seed": choose_seed(seed), "radio": name}, "watch")
+    checked = validate_flags(WatchOptions, options | {"seed": choose_seed(seed), "radio": name})
     check_free(out)
     if checked.record and not save:
         raise InputError("--record writes into the run's folder; leave out --no-save")
@@ -59,14 +67,17 @@ def watch(
         run = stack.enter_context(
             recording("watch", checked.model_dump(), out=out, save=save, listeners=displays)
         )
+        folder = str(run.folder) if run.folder else None
         hook = Hook(checked.exec) if checked.exec else None
         if hook:
             stack.callback(hook.abandon)
         try:
             vigil.run(run, displays, hook)
         except KeyboardInterrupt as interrupt:  # the usual way to end a watch
-            interrupt.add_note(vigil.tally.close(wall_time_s=0, run=None).describe() + "\n")
-            raise
+            result = vigil.tally.close(wall_time_s=run.wall_time_s, run=None)
+            ended = Interrupted(replace(result, run=folder))
+            ended.add_note(result.describe() + "\n")
+            raise ended from interrupt
         except RadioError:
             if hook:
                 hook.finish()
@@ -75,6 +86,6 @@ def watch(
             link.close()
             hook.finish()
             vigil.pass_on_problems()
-        result = vigil.tally.close(wall_time_s=run.wall_time_s, run=run.folder and str(run.folder))
+        result = vigil.tally.close(wall_time_s=run.wall_time_s, run=folder)
         run.finish(result)
     return result

@@ -227,7 +227,8 @@ class Vigil:
             note = Annotation(report.low_hz, report.high_hz, comment=f"SNR {report.snr_db:.1f} dB")
             path, seconds = Path(str(report.recording)), self._options.record or 0
             try:
-                write_sigmf(self._link.borrow(), path, seconds, annotations=[note])
+                # The watch has just found the gain, and a burst would not wait for another try.
+                write_sigmf(self._link.borrow(), path, seconds, annotations=[note], fixed_gain=True)
             except (StorageError, InputError) as error:
                 self._notice(f"{path} was not recorded: {error}")
         self._mark_gap("recording", self._link.time_s, tell=False)

@@ -7,12 +7,13 @@ from matplotlib.figure import Figure
 
 from sdrsearch.errors import InputError
 from sdrsearch.files import writing
-from sdrsearch.jobs import known_kind
+from sdrsearch.jobs import known_kind, understood
 from sdrsearch.runs.journal import Run
 
 
 def draw(run: Run) -> Figure:
-    figure: Figure = import_module(f"sdrsearch.ui.plots.{known_kind(run)}").draw(run)
+    with understood(run):
+        figure: Figure = import_module(f"sdrsearch.ui.plots.{known_kind(run)}").draw(run)
     return figure
 
 

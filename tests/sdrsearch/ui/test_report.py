@@ -87,5 +87,5 @@ def test_a_damaged_run_is_a_clear_error(cli, found, altered):
     run = altered(found, lambda text: text.replace('"energies"', '"other"'))
     outcome = cli("report", run.folder)
     assert outcome.code == 2
-    assert "not a whole run" in outcome.err
+    assert "damaged or was edited" in outcome.err
     assert not (run.folder / "report.html").exists()

@@ -3,6 +3,8 @@ import json
 import os
 import signal
 import socket
+import subprocess
+import sys
 import time
 from contextlib import closing
 from http.client import HTTPConnection
@@ -82,7 +84,25 @@ def test_killed_and_damaged_runs_say_so(serve, found, aligned, killed, altered):
         assert get(url, "/frame")[0] == 200
         assert "before it measured" in settled(serve(killed(run, 2)))["notes"][0]
     damaged = altered(found, lambda text: text.replace('"energies"', '"other"'))
-    assert "not a whole run" in settled(serve(damaged))["notes"][0]
+    assert "damaged or was edited" in settled(serve(damaged))["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "command", [("ui", "--port", 0), ("report",), ("replay", "--plot", "a.png")]
+)
+@pytest.mark.parametrize("edit", ['"other":', '"floor_db":"x","other":'])
+def test_an_edited_run_is_bad_input(cli, watched, altered, command, edit):
+    run = altered(watched, lambda text: text.replace('"floor_db":', edit))
+    outcome = cli(*command, run.folder)
+    assert outcome.code == 2
+    assert "damaged or was edited" in outcome.err
+
+
+def test_the_page_ends_quietly_if_the_job_ends_while_it_starts():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-m", live.__name__], **pipes) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
 
 
 def test_ui_shows_the_newest_run(launch, found, aligned, altered, tmp_path):

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import sdrsearch
 from sdrsearch.jobs.watch import replay, reports
 from sdrsearch.jobs.watch.events import Appeared, Gap, Lost
+from sdrsearch.jobs.watch.link import Link
 from sdrsearch.jobs.watch.result import Tally
 from sdrsearch.spectrum.layout import Capture
 from sdrsearch.ui import plots
@@ -50,6 +51,8 @@ def test_json_is_one_event_a_line_and_the_run_replays(cli):
     run = sdrsearch.load_run("run")
     assert list(reports(run)) == events
     assert replay(run).to_json() == run.result
+    assert cli("replay", "run", "--json").out == done.out
+    assert lines(cli("replay", "run", "--json", "--summary").out) == [*events, run.result]
     assert next(run.events("capture"), None) is None
     assert Path("w.png").stat().st_size > 10_000
     again = cli("watch", *ARGUMENTS, "--duration", 2, "--json", "--summary", "--no-save")
@@ -72,6 +75,22 @@ def test_an_interrupted_or_killed_run_keeps_its_events():
         run = sdrsearch.load_run("run")
         assert len(replay(run).on_air) == 1
         assert plots.draw(run).axes
+
+
+def test_ctrl_c_still_gives_the_summary_and_the_picture(cli, monkeypatch):
+    measure = Link.measure
+
+    def until_interrupted(link, *arguments):
+        if link.time_s > 0.8:
+            raise KeyboardInterrupt
+        return measure(link, *arguments)
+
+    monkeypatch.setattr(Link, "measure", until_interrupted)
+    done = cli("watch", *ARGUMENTS, "--json", "--summary", "--plot", "w.png", "--out", "run")
+    assert done.code == 130
+    assert [line["event"] for line in lines(done.out)] == ["appeared", "summary"]
+    assert Path("w.png").stat().st_size > 10_000
+    assert sdrsearch.load_run("run").last("stopped")["reason"] == "interrupted"
 
 
 def test_it_records_and_then_runs_the_command(cli):
@@ -153,7 +172,7 @@ def test_a_radio_that_stays_lost_is_an_error(pyadi_iio):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("--false-alarms", "0"), "false_alarms"),
+        (("--false-alarms", "0"), "--false-alarms"),
         (("--false-alarms", "2/fortnight"), "2/hour"),
         (("--revisit", "1ms"), "too short"),
         (("--ignore", "399M:402M"), "whole band"),
@@ -162,10 +181,11 @@ def test_a_radio_that_stays_lost_is_an_error(pyadi_iio):
         (("--exec", "cat > log"), "no shell"),
         (("--record", "1", "--no-save"), "--no-save"),
         (("--record", "1h"), "--max-recordings-mb"),
-        (("--radio", "scene.toml"), "needs a radio"),
+        (("--radio", "x.cf32"), "needs a radio"),
     ],
 )
 def test_bad_input_is_refused(cli, arguments, message):
+    Path("x.cf32").touch()
     done = cli("watch", *ARGUMENTS, "--duration", 0.1, *arguments)
     assert (done.code, done.out) == (2, "")
     assert message in done.err
