@@ -15,16 +15,21 @@ from sdrsearch_sim.array import SimulatedArray
 from sdrsearch_sim.array_scene import ArrayScene
 
 SWEEP_DEG = np.linspace(-60, 60, 128)
+SQUARE_SWEEP_DEG = np.reshape(np.meshgrid(*(np.linspace(-60, 60, n) for n in (8, 16))), (2, -1))
 ERRORS = {"gain_error_db": 1, "phase_error_deg": 10, "phase_bits": 6}
 CASES = {
-    "64 elements, 0 dB": ({"elements": 64}, [0]),
-    "64, errors, paths 0 and −3 dB": ({"elements": 64, **ERRORS}, [0, -3]),
-    "8, errors, paths 20 and 17 dB": ({"elements": 8, **ERRORS}, [20, 17]),
+    "64 elements, 0 dB": ({"elements": 64}, [0], "none"),
+    "64, errors, paths 0 and −3 dB": ({"elements": 64, **ERRORS}, [0, -3], "none"),
+    "8, errors, paths 20 and 17 dB": ({"elements": 8, **ERRORS}, [20, 17], "none"),
+    "4 × 4, errors, paths 15 and 12 dB": ({"elements": 4, "rows": 4, **ERRORS}, [15, 12], "none"),
+    "16, errors, fading paths 15, 12, 9 dB": ({"elements": 16, **ERRORS}, [15, 12, 9], "rayleigh"),
 }
 
 
 def swept_loss_db(array):
-    beams = [Beam(weights) for weights in array.info.front_end.steer(SWEEP_DEG)]
+    front_end = array.info.front_end
+    aims = SQUARE_SWEEP_DEG if front_end.rows > 1 else [SWEEP_DEG]
+    beams = [Beam(weights) for weights in front_end.steer(*aims)]
     return array.loss_db(max(beams, key=lambda beam: abs(array.measure(beam))))
 
 
@@ -38,10 +43,10 @@ def main():
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--trials", type=int, default=400)
     options = parser.parse_args()
-    seeds = range(10_000, 10_000 + (25 if options.quick else options.trials))
-    for name, (array, snrs_db) in CASES.items():
+    seeds = range(70_000, 70_000 + (25 if options.quick else options.trials))
+    for name, (array, snrs_db, fading) in CASES.items():
         for coherent in (True, False):
-            paths = [{"snr_db": snr_db} for snr_db in snrs_db]
+            paths = [{"snr_db": snr_db, "fading": fading} for snr_db in snrs_db]
             scene = ArrayScene(array=array, pilot={"coherent": coherent}, paths=paths)
             results = [align(scene, seed=seed, save=False) for seed in seeds]
             pilots = np.array([result.pilots for result in results])

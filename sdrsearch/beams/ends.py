@@ -28,8 +28,8 @@ _GRID_ERROR = 0.0005
 _HALF_POWER_DEG = 50.8  # of an aperture one wavelength wide
 _MOST_UNEVEN = 256  # with more elements, coarse phases cost all directions about the same
 _CONTENDERS = 8
-_PENCIL_CANDIDATES = 6
-_PREFIX_SHARES = np.geomspace(0.15, 1, 4)
+_PENCIL_CANDIDATES = 4
+_PREFIX_SHARES = np.geomspace(0.15, 0.8, 3)
 _MOST_SHAPING_VALUES = 2**19
 _NUDGES = 32
 _SLIGHT_TURNS = np.linspace(-0.075, 0.075, 5)[:, None]  # in beamwidths
@@ -90,7 +90,9 @@ class End(ABC):
 
 
 class WeightsEnd(End):
-    def __init__(self, array: PlanarArray, points_per_beam: float, angles_deg: Real | None) -> None:
+    def __init__(
+        self, array: PlanarArray, points_per_beam: float, angles_deg: Real | None, rng: Generator
+    ) -> None:
         self.array = array
         self.grid = Grid(array, points_per_beam, angles_deg)
         self.given_deg = angles_deg
@@ -102,14 +104,16 @@ class WeightsEnd(End):
         self.beamwidth_deg = _HALF_POWER_DEG / (
             array.spacing * np.array([array.columns, array.rows])
         )
-        self._phases: Complex | None = None
-        self._nudges: Complex | None = None
+        self._phases: Complex = loops.unit_phase(self.grid.respond(self.at_random(rng, 4)).ravel())
+        self._nudges = phasors(rng.normal(0, 0.4, (_NUDGES, 2)) @ self._beam_ramps)
+        radians = np.pi * np.outer([1, array.columns], self.grid.turns[0].astype(float))
+        self._half_phases = tuple(np.exp(1j * radians).astype(np.complex64))
 
     def respond(self, forms: Forms, which: Indices | None = None) -> Complex:
         scaled: Complex = np.multiply(forms, self._scale, dtype=np.complex64)
         if which is None:
             return self.grid.respond(scaled)
-        return scaled.conj() @ self.grid.vectors(which).T
+        return np.asarray(scaled.conj().dot(self.grid.vectors(which).T))
 
     def pointing(self, which: Indices) -> Forms:
         vectors = self.grid.vectors(which)
@@ -152,8 +156,6 @@ class WeightsEnd(End):
         """
         shaped = self._shaped(loops.heavier_half(mass), _PREFIX_SHARES, rng)
         aims = drawn[:: max(1, len(drawn) // _PENCIL_CANDIDATES)]
-        if self._nudges is None:
-            self._nudges = phasors(rng.normal(0, 0.4, (_NUDGES, 2)) @ self._beam_ramps)
         start = int(rng.random() * (_NUDGES - len(aims)))
         beams: Forms = loops.with_nudged(shaped, self.grid.vectors(aims), self._nudges[start:])
         return self.array.realise(beams) if self.array.is_limited else beams
@@ -172,8 +174,6 @@ class WeightsEnd(End):
 
     def random_phases(self, rng: Generator) -> Complex:
         """Like those of a random beam's response: a random stretch of a few such, end to end."""
-        if self._phases is None:
-            self._phases = loops.unit_phase(self.grid.respond(self.at_random(rng, 4)).ravel())
         start = int(rng.random() * 3 * len(self.prior))
         return self._phases[start : start + len(self.prior)]
 
@@ -210,12 +210,6 @@ class WeightsEnd(End):
         if weights.shape != (count,) or not abs(np.vdot(weights, weights).real - 1) < 0.01:
             raise InputError(f"a beam on this array needs {count} weights with unit norm")
         return weights[None]
-
-    @cached_property
-    def _half_phases(self) -> tuple[Complex, Complex]:
-        radians = np.pi * self.grid.turns[0].astype(float)
-        steps, spans = np.exp(1j * np.outer([1, self.array.columns], radians)).astype(np.complex64)
-        return steps, spans
 
     @cached_property
     def _designer(self) -> Complex:

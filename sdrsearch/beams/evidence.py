@@ -7,8 +7,8 @@ paths, an `Audit` of the whole channel has the last word.
 """
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,7 @@ _BATCH_VALUES = 2**18
 _RIVAL_CAUTION = 10  # a rival is weighed against a fit of the first path that it has itself bent
 
 
-@dataclass(frozen=True)
-class Doubt:
+class Doubt(NamedTuple):
     """What the next beam should settle."""
 
     belief: Belief
@@ -55,6 +54,7 @@ class Evidence:
         self._audit: Audit | None = None
         self._seeks_rivals = rivals
         self._takes_weights = len(space.ends) == 1 and isinstance(space.ends[0], WeightsEnd)
+        self._overdue_pilots = _SWEEPS_BEFORE_AUDIT * space.beams_across
         self._cleared_after = math.inf  # the pilots after which no rival first seemed likely
         # Below this, the likeliest hypothesis and its neighbours cannot hold most of the mass.
         within = np.count_nonzero(space.lobe(space.size // 2) >= 10 ** (-loss_db / 10))
@@ -127,7 +127,7 @@ class Evidence:
         self.status, self.doubt = "undecided", Doubt(lead, lead.mass)
         if self.space.stored:
             self._read_out = by_readings_alone(self.space, lead, self.pilots, self.loss_db)
-        elif self._audit or self._is_tangled():
+        elif self._audit or (self.pilots >= self._overdue_pilots and self._is_tangled()):
             self._audit = self._audit or Audit(self.space, self._paths(), self.loss_db)
             coherent = not isinstance(lead, PowerBelief)
             self._read_out = self._audit.verdict(self._history, coherent, lead.noise_share)
@@ -160,10 +160,9 @@ class Evidence:
             self.status = "found"
 
     def _is_tangled(self) -> bool:
-        """Whether clear readings have long failed to fit paths taken one at a time."""
+        """Whether clear readings have failed to fit paths taken one at a time."""
         space = self.space
-        overdue = self.pilots >= _SWEEPS_BEFORE_AUDIT * space.beams_across
-        if not (overdue and self._seeks_rivals and self._takes_weights):
+        if not (self._seeks_rivals and self._takes_weights):
             return False
         clear = self.lead.absent < 1e-3 and self.lead.path().snr > _CLEAR_SNR
         return clear and space.size <= MOST_DIRECTIONS

@@ -84,7 +84,7 @@ class Grid:
         """wᴴa for each row of `weights` and every direction."""
         conjugate = weights.conj().astype(np.complex64, copy=False)
         if self.array.rows == 1:
-            return conjugate @ self._across
+            return np.asarray(conjugate.dot(self._across))
         by_row = conjugate.reshape(-1, self.array.rows, self.array.columns) @ self._across
         whole = (self._up.T @ by_row).reshape(*weights.shape[:-1], -1)
         return whole.take(self._kept, axis=-1)

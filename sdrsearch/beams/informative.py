@@ -9,7 +9,7 @@ from sdrsearch.beams.ends import WeightsEnd
 from sdrsearch.beams.evidence import Doubt, Evidence
 from sdrsearch.beams.space import Probes, one_of
 
-_PAIRS = {True: 96, False: 32}  # by whether the beams are stored, and so cheap to try
+_PAIRS = {True: 96, False: 24}  # by whether the beams are stored, and so cheap to try
 _ROUNDS = 2
 
 

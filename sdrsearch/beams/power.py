@@ -148,6 +148,8 @@ class PowerBelief(Belief):
         snr_db = np.append(usual_db, np.arange(-12.5, least_db - 10, -2.5))
         snr_db += (least_db - snr_db)[np.abs(least_db - snr_db).argmin()]
         snr_db.sort()
+        if readings.averages == 1:  # fainter paths would take thousands of single samples to show
+            snr_db = snr_db[snr_db > least_db - 6]
         snr, weights = 10 ** (snr_db / 10), np.gradient(snr_db)
         weights *= np.minimum(snr / readings.min_snr, 1) ** 2
         if readings.mean_snr is not None:  # Rayleigh fading, and some doubt of the stated mean
@@ -208,7 +210,7 @@ class PowerBelief(Belief):
         return part
 
     def rules_out_weakest(self, error: float) -> bool:
-        share = float((self._weakest @ self._fit.joint).sum())
+        share = float(self._weakest.dot(self._fit.joint).sum())
         return share * math.exp(min(self._log_ratio, 100)) <= error
 
     @cached_property
@@ -229,7 +231,7 @@ class PowerBelief(Belief):
         drawn = likelihoods.draw_levels(
             *fit.state, fit.levels, fit.joint, which, least, rng.random(len(which))
         )
-        if none := int(half * self.absent + rng.random()):  # the first half is in random order
+        if none := round(half * self.absent):  # the first half is in random order
             drawn[:-1, :none], drawn[-1, :none] = quiet.levels[:, quiet.level, None], quiet.scale
         known, heard = self._known(responses, len(which)), self._past(keys, len(responses))
         roots = likelihoods.predicted_roots(drawn, responses, known, heard)

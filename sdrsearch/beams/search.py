@@ -76,6 +76,9 @@ class BeamSearch:
         self._given_deg = (
             None if angles_deg is None else checks.directions("angles_deg", angles_deg)
         )
+        if isinstance(seed, int):
+            whole_number("seed", seed, 0, 2**128)
+        self._rng = np.random.default_rng(seed)
         self.space = self._space([front_end, transmit], on_grid=path_gain is not None)
         gain = self.space.array_gain
         if noise_power is not None:
@@ -98,9 +101,6 @@ class BeamSearch:
         self._pass_length = 1
         if str(policy).lower() == "exhaustive":
             self._pass_length = math.prod(len(end.pencils()) for end in self.space.ends)
-        if isinstance(seed, int):
-            whole_number("seed", seed, 0, 2**128)
-        self._rng = np.random.default_rng(seed)
         self._path_gain = path_gain
         self.restart(pilots=self._limit)
 
@@ -189,7 +189,7 @@ class BeamSearch:
         ends: list[End] = []
         for front, given in zip(fronts, [self._given_deg, None], strict=False):
             if isinstance(front, PlanarArray):
-                ends.append(WeightsEnd(front, 1e-6 if on_grid else points, given))
+                ends.append(WeightsEnd(front, 1e-6 if on_grid else points, given, self._rng))
             elif not isinstance(front, Codebook):
                 raise InputError(f"{front!r:.60} is not a LinearArray, PlanarArray or Codebook")
             elif given is not None:

@@ -77,8 +77,10 @@ class Space:
         if index not in self._lobes:
             if len(self._lobes) >= _LOBES_KEPT:
                 self._lobes.clear()
-            each = [end.lobe(place) for end, place in self._places(index)]
-            self._lobes[index] = reduce(np.outer, each).ravel()
+            if len(self.ends) == 1:
+                self._lobes[index] = self.ends[0].lobe(index)
+            else:
+                self._lobes[index] = np.outer(*(e.lobe(i) for e, i in self._places(index))).ravel()
         return self._lobes[index]
 
     def apart(self, index: int) -> Real:

@@ -1,7 +1,7 @@
 """The best beam under a belief, and the chance that it loses more than is allowed."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,7 @@ _LIKELIEST = 48  # for each coordinate
 _BLUR = 0.35
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     probe: Probes | None
     """None for the beam that points at the likeliest direction."""
     risk: float

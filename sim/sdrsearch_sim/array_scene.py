@@ -2,13 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, BeforeValidator, Field
 
 from sdrsearch.beams.codebook import Codebook, FrontEnd
 from sdrsearch.beams.geometry import LinearArray, PlanarArray
 from sdrsearch.files import Strict
 
 Angle = Annotated[float, Field(ge=-90, le=90)]
+_ANY_CASE = BeforeValidator(lambda name: name.lower() if isinstance(name, str) else name)
 
 
 class End(Strict):
@@ -22,7 +23,7 @@ class End(Strict):
     gain_bits: int | None = None
     phase_only: bool = False
     max_angle_deg: float = 60.0
-    codebook: Literal["dft", "hierarchical"] | None = None
+    codebook: Annotated[Literal["dft", "hierarchical"] | None, _ANY_CASE] = None
     oversampling: int = 2
     gain_error_db: float = Field(default=0.0, ge=0, le=20)
     """The standard deviation over elements, as is the phase error."""
@@ -57,7 +58,7 @@ class SignalPath(Strict):
     departure_elevation_deg: Angle | None = None
     snr_db: float = Field(default=0.0, ge=-100, le=100)
     """In one element and one sample, as the mean over fading."""
-    fading: Literal["none", "rayleigh"] = "none"
+    fading: Annotated[Literal["none", "rayleigh"], _ANY_CASE] = "none"
     coherence_s: float | None = Field(default=None, gt=0)
     """The time over which fading changes. With None it is drawn once."""
     speed_deg_s: float = 0.0

@@ -13,7 +13,7 @@ ERRORS = {"gain_error_db": 1, "phase_error_deg": 10}
 SCENES = {
     "planar": "[array]\nelements = 6\nrows = 4\n[[paths]]\nsnr_db = 10\nelevation_deg = 20",
     "both": "[array]\nelements = 8\n[transmit]\nelements = 4\n[[paths]]\nsnr_db = 10",
-    "both stored": '[array]\nelements = 4\ncodebook = "dft"\n[transmit]\nelements = 4\n'
+    "both stored": '[array]\nelements = 4\ncodebook = "DFT"\n[transmit]\nelements = 4\n'
     'codebook = "hierarchical"\n[[paths]]\nsnr_db = 15',
     "coherent": "[pilot]\ncoherent = true\n[[paths]]\nsnr_db = 5\n[[paths]]\nsnr_db = 2",
 }

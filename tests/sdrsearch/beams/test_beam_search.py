@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 from sdrsearch import BeamSearch, Codebook, InputError, LinearArray, PlanarArray
 from sdrsearch.beams import Beam
-from sdrsearch.beams.compiled import maths
 from sdrsearch.beams.audit import Audit
 from sdrsearch.beams.belief import Path as KnownPath
 from sdrsearch.beams.belief import Readings
 from sdrsearch.beams.coherent import CoherentBelief
+from sdrsearch.beams.compiled import maths
 from sdrsearch.beams.grid import Grid
 from sdrsearch.beams.policies import POLICIES
 
