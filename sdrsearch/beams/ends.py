@@ -107,7 +107,7 @@ class WeightsEnd(End):
         self._phases: Complex = loops.unit_phase(self.grid.respond(self.at_random(rng, 4)).ravel())
         self._nudges = phasors(rng.normal(0, 0.4, (_NUDGES, 2)) @ self._beam_ramps)
         radians = np.pi * np.outer([1, array.columns], self.grid.turns[0].astype(float))
-        self._half_phases = tuple(np.exp(1j * radians).astype(np.complex64))
+        self._half_phases = np.exp(1j * radians).astype(np.complex64)
 
     def respond(self, forms: Forms, which: Indices | None = None) -> Complex:
         scaled: Complex = np.multiply(forms, self._scale, dtype=np.complex64)
@@ -122,7 +122,8 @@ class WeightsEnd(End):
     def lobe(self, index: int) -> Real:
         if self.array.rows > 1 or self.array.has_coarse_phases:
             return super().lobe(index)
-        lobe: Real = loops.uniform_lobe(*self._half_phases, self.array.columns, index)
+        steps, spans = self._half_phases[0], self._half_phases[1]
+        lobe: Real = loops.uniform_lobe(steps, spans, self.array.columns, index)
         return lobe
 
     def pencils_near(self, which: Indices) -> tuple[Indices, Forms]:
