@@ -20,7 +20,7 @@ from sdrsearch_hardware.arrays.phaser_calibration import ElementCalibration
 
 class _Options(Strict):
     angle: float = Field(ge=-60, le=60)
-    spacing_mm: float | None = Field(gt=0)
+    spacing_mm: float | None = Field(None, gt=0)
 
 
 @dataclass(frozen=True)
