@@ -100,7 +100,7 @@ class Codebook:
         given = checks.finite("weights", given.real) + 1j * checks.finite("weights", given.imag)
         if not given.any(axis=1).all():
             raise InputError(f"beam {np.argmin(given.any(axis=1))} has no weights; drop it")
-        grid = Grid(array, 6 if array.rows == 1 else 3)
+        grid = _pattern_grid(array)
         _check_size(len(given), len(grid.prior))
         formed = array.realise(given)
         amplitude = grid.respond(formed)
@@ -111,7 +111,7 @@ class Codebook:
         """Pencil beams evenly spaced in sine over the array's field of view."""
         whole_number("oversampling", oversampling, 1, 16)
         grid = Grid(array, oversampling)
-        _check_size(len(grid.prior), 1)
+        _check_size(len(grid.prior), len(_pattern_grid(array).prior))
         return cls.from_weights(array, array.steer(*grid.directions_deg.T))
 
     @classmethod
@@ -119,8 +119,14 @@ class Codebook:
         """Two halves of the field of view, then four quarters, and so on down to pencil beams."""
         levels = []
         reach = math.sin(math.radians(array.max_angle_deg))
-        for count in (array.rows, array.columns):
-            depth = max(1, math.ceil(math.log2(2 * reach * count * array.spacing)))
+        counts = (array.rows, array.columns)
+        depths = [max(1, math.ceil(math.log2(2 * reach * n * array.spacing))) for n in counts]
+        beams = sum(
+            math.prod(2 ** min(level, d) for n, d in zip(counts, depths, strict=True) if n > 1)
+            for level in range(1, max(depths[array.rows == 1 :]) + 1)
+        )
+        _check_size(beams, len(_pattern_grid(array).prior))
+        for count, depth in zip(counts, depths, strict=True):
             sines = np.linspace(-reach, reach, 2 ** (depth + 2))
             places = array.spacing * (np.arange(count) - (count - 1) / 2)
             design = sector_designer(np.exp(2j * np.pi * np.outer(sines, places)))
@@ -135,6 +141,10 @@ class Codebook:
 
 
 FrontEnd = PlanarArray | Codebook
+
+
+def _pattern_grid(array: PlanarArray) -> Grid:
+    return Grid(array, 6 if array.rows == 1 else 3)
 
 
 def _check_size(beams: int, directions: int) -> None:

@@ -1,6 +1,7 @@
 """The directions that a search tells apart on an array that takes weights."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from sdrsearch.beams.geometry import PlanarArray
 from sdrsearch.errors import InputError
 
 MAX_DIRECTIONS = 2**18
+MAX_RESPONSES = 2**27  # 1 GiB
+_BATCH_VALUES = 2**18
 _SECTOR_LOADING = 10.0
 
 
@@ -51,9 +54,12 @@ class Grid:
                 f"the search needs {len(u) * len(v)} directions, over the limit of "
                 f"{MAX_DIRECTIONS}; narrow the angles or allow more loss"
             )
-        # Stored by direction, which is quicker to pick from.
-        self._across = np.asfortranarray(_phases(array.columns, array.spacing, u))
-        self._up = _phases(array.rows, array.spacing, v)
+        if max(array.columns * len(u), array.rows * len(v)) > MAX_RESPONSES:
+            raise InputError(
+                f"{array.elements} elements in {len(u) * len(v)} directions are over the limit of "
+                f"{MAX_RESPONSES} values; narrow the angles or allow more loss"
+            )
+        self._u, self._v = u, v
 
         cos_elevation = np.sqrt(np.maximum(1 - v[:, None] ** 2, 1e-12))
         azimuth = np.degrees(np.arcsin(np.clip(u / cos_elevation, -1, 1)))
@@ -71,6 +77,14 @@ class Grid:
         width = np.gradient(azimuth, axis=1) / np.maximum(cos_elevation, 0.2)
         prior = np.maximum(width[inside], 1e-3 * width.max())
         self.prior: Real = prior / prior.sum()
+
+    @cached_property
+    def _across(self) -> Complex:
+        return _phases(self.array.columns, self.array.spacing, self._u)
+
+    @cached_property
+    def _up(self) -> Complex:
+        return np.ascontiguousarray(_phases(self.array.rows, self.array.spacing, self._v))
 
     def vectors(self, which: Indices) -> Complex:
         """The array's response to some directions: (directions, elements)."""
@@ -109,8 +123,13 @@ def sector_designer(responses: Complex) -> Complex:
 def _phases(count: int, spacing: float, sines: Real) -> Complex:
     # Phase is taken at the array's centre, where it changes least between directions.
     positions = spacing * (np.arange(count) - (count - 1) / 2)
-    turns = np.outer(positions, sines)
-    return phasors(2 * np.pi * (turns - np.rint(turns)))
+    # Stored by direction, which is quicker to pick from.
+    phases = np.empty((count, len(sines)), np.complex64, order="F")
+    batch = max(1, _BATCH_VALUES // len(sines))
+    for first in range(0, count, batch):
+        turns = np.outer(positions[first : first + batch], sines)
+        phases[first : first + batch] = phasors(2 * np.pi * (turns - np.rint(turns)))
+    return phases
 
 
 def phasors(radians: Real) -> Complex:

@@ -8,7 +8,7 @@ import numpy as np
 from sdrsearch.beams import checks
 from sdrsearch.beams.codebook import Codebook
 from sdrsearch.errors import InputError
-from sdrsearch.files import Strict, validate, writing
+from sdrsearch.files import Strict, validate_flags, writing
 from sdrsearch.jobs.align.options import Span
 from sdrsearch.runs.journal import Record
 from sdrsearch_hardware.arrays.codebook_files import read_patterns
@@ -18,7 +18,7 @@ _WEAK_DB = 6  # below the typical beam's peak
 
 
 class _Options(Strict):
-    angles: Span | None
+    angles: Span | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def calibrate_patterns(
     source, target = Path(sweeps), Path(out)
     if target.suffix.lower() not in (".csv", ".npz"):
         raise InputError(f"{target}: end the patterns' name with .csv or .npz")
-    span = validate(_Options, {"angles": angles}, "calibrate").angles
+    span = validate_flags(_Options, {"angles": angles}).angles
     if span is None:
         power, taken_at = read_patterns(source, None)
     else:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrsearch import files
-from sdrsearch.beams.beam import Beam, Complex, Real
+from sdrsearch.beams.beam import Beam, Complex, Indices, Real
 from sdrsearch.beams.codebook import Codebook
 from sdrsearch_hardware.arrays.array import (
     ArrayInfo,
@@ -19,6 +19,7 @@ from sdrsearch_hardware.arrays.array import (
 from sdrsearch_sim.array_scene import BUILT_IN, ArrayScene, End
 
 _SCATTERERS = 32
+_PATHS_AIMED_AT = 32  # the best beam is sought around this many of the strongest
 
 
 class _SimulatedEnd:
@@ -64,7 +65,7 @@ class _SimulatedEnd:
             return stored
         return self.geometry.realise(checked_weights(beam, self.geometry.elements))
 
-    def pencil_weights(self, time_s: float) -> Complex:
+    def pencil_weights(self, time_s: float, paths: Indices) -> Complex:
         """The beams among which the best one lies."""
         if isinstance(self.front_end, Codebook) and self.front_end.weights is not None:
             return self.front_end.weights
@@ -74,7 +75,7 @@ class _SimulatedEnd:
         row, column = np.divmod(np.arange(array.elements), array.columns)
         shifts = np.multiply.outer(across, column)[:, None] + np.multiply.outer(up, row)
         nudges = np.exp(2j * np.pi * array.spacing * shifts.reshape(-1, 1, array.elements))
-        at_paths = array.response(*self.directions_deg(time_s).T)
+        at_paths = array.response(*self.directions_deg(time_s)[paths].T)
         return array.match((nudges * at_paths).reshape(-1, array.elements))
 
 
@@ -148,11 +149,13 @@ class SimulatedArray:
     def loss_db(self, beam: Beam) -> float:
         """How far `beam` is below the best pencil or stored beam now. For scoring a search."""
         time_s, receive, transmit = self.time_s, self._receive, self._transmit
-        heard = receive.pencil_weights(time_s).conj() @ receive.responses(time_s).T
+        gains = self._gains(time_s)
+        strongest = np.argsort(-np.abs(gains))[:_PATHS_AIMED_AT]
+        heard = receive.pencil_weights(time_s, strongest).conj() @ receive.responses(time_s).T
         sent: NDArray[np.number] = np.ones((len(self.scene.paths), 1))
         if transmit:
-            sent = transmit.responses(time_s).conj() @ transmit.pencil_weights(time_s).T
-        best = np.abs(heard * self._gains(time_s) @ sent).max(initial=1e-30)
+            sent = transmit.responses(time_s).conj() @ transmit.pencil_weights(time_s, strongest).T
+        best = np.abs(heard * gains @ sent).max(initial=1e-30)
         return 20 * math.log10(best / max(abs(self.signal(beam)), 1e-30))
 
     def measure(self, beam: Beam, /) -> complex | float:

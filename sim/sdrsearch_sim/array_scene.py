@@ -2,13 +2,22 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AliasChoices, BeforeValidator, Field
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field
 
 from sdrsearch.beams.codebook import Codebook, FrontEnd
 from sdrsearch.beams.geometry import LinearArray, PlanarArray
 from sdrsearch.files import Strict
 
+
+def _in_order(span_s: tuple[float, float]) -> tuple[float, float]:
+    if span_s[0] > span_s[1]:
+        raise ValueError(f"{list(span_s)} ends before it starts; write [start, end]")
+    return span_s
+
+
 Angle = Annotated[float, Field(ge=-90, le=90)]
+Speed = Annotated[float, Field(ge=-1e6, le=1e6)]
+Span = Annotated[tuple[float, float], AfterValidator(_in_order)]
 _ANY_CASE = BeforeValidator(lambda name: name.lower() if isinstance(name, str) else name)
 
 
@@ -45,8 +54,8 @@ class Pilot(Strict):
     coherent: bool = False
     averages: int = Field(default=1, ge=1, le=10**9)
     """The samples whose power one reading averages."""
-    duration_s: float = Field(default=1e-3, gt=0)
-    switch_s: float = Field(default=1e-3, ge=0)
+    duration_s: float = Field(default=1e-3, gt=0, le=3600)
+    switch_s: float = Field(default=1e-3, ge=0, le=3600)
 
 
 class SignalPath(Strict):
@@ -61,10 +70,10 @@ class SignalPath(Strict):
     fading: Annotated[Literal["none", "rayleigh"], _ANY_CASE] = "none"
     coherence_s: float | None = Field(default=None, gt=0)
     """The time over which fading changes. With None it is drawn once."""
-    speed_deg_s: float = 0.0
+    speed_deg_s: Speed = 0.0
     """A moving path turns back at the edge of the field of view."""
-    departure_speed_deg_s: float = 0.0
-    blocked_s: list[tuple[float, float]] = Field(default_factory=list)
+    departure_speed_deg_s: Speed = 0.0
+    blocked_s: list[Span] = Field(default_factory=list)
     blockage_db: float = Field(default=40.0, ge=0)
 
 

@@ -159,6 +159,7 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
                 _check_size(path, sum(item.file_size for item in archive.zip.infolist()) // 8)
                 named = dict(archive)
+            _check_size(path, sum(np.size(values) for values in named.values()))
         else:
             mapped = np.lib.format.open_memmap(path, mode="r")
             _check_size(path, mapped.size)

@@ -1,3 +1,4 @@
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -143,3 +144,32 @@ def test_real_sweeps_are_searched_and_tracked(shared):
 def test_bad_options_exit_with_2_and_store_nothing(cli, arguments, message):
     outcome = cli("align", *arguments)
     assert outcome.code == 2 and message in outcome.err and not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[array]\nelements = 4096\nspacing = 4", "over the limit"),
+        ('[array]\nelements = 4096\ncodebook = "DFT"', "2 to 4,096"),
+        ('[array]\nelements = 2048\ncodebook = "hierarchical"', "over the limit"),
+        ("[[paths]]\nblocked_s = [[2, 1]]", "ends before it starts"),
+        ("[pilot]\nduration_s = 1e308", "3600"),
+    ],
+)
+def test_an_impossible_scene_is_refused_before_it_takes_memory(cli, text, words):
+    Path("scene.toml").write_text(text)
+    tracemalloc.start()
+    outcome = cli("align", "--array", "sim:scene.toml")
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (outcome.code, words in outcome.err, peak_bytes < 100e6) == (2, True, True), outcome.err
+
+
+def test_a_bad_flag_is_named(cli):
+    assert "--min-snr = 99" in cli("align", "--min-snr", 99).err
+
+
+def test_sweeps_past_the_limits_are_refused(cli, monkeypatch):
+    monkeypatch.setattr("sdrsearch_hardware.arrays.tables.MAX_VALUES", 1000)
+    np.savez("bytes.npz", power=np.ones((500, 8), np.uint8))
+    assert "4000 values" in cli("align", "--array", "bytes.npz").err
