@@ -1,9 +1,9 @@
 """Find emitters, beams and settings in a fraction of a sweep's radio time."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sdrsearch.errors import InputError, RadioError, SdrsearchError, StorageError
+from sdrsearch.lazy import on_first_use
 
 if TYPE_CHECKING:
     from sdrsearch.beams import BeamSearch, Codebook, LinearArray, PlanarArray
@@ -53,12 +53,7 @@ __all__ = [
     "watch",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module 'sdrsearch' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"sdrsearch.{_MODULE_OF[name]}"), name)
-    return value
+__getattr__ = on_first_use(__name__, _MODULE_OF)
 
 
 def __dir__() -> list[str]:

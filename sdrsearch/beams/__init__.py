@@ -1,11 +1,11 @@
 """Beam alignment: front ends, beliefs about the path's direction, and the choice of beams."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sdrsearch.beams.beam import Beam
 from sdrsearch.beams.codebook import Codebook
 from sdrsearch.beams.geometry import LinearArray, PlanarArray
+from sdrsearch.lazy import on_first_use
 
 if TYPE_CHECKING:
     from sdrsearch.beams.result import BeamResult
@@ -31,8 +31,4 @@ __all__ = [
     "TrackStep",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+__getattr__ = on_first_use(__name__, _MODULE_OF)

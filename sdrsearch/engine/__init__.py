@@ -1,7 +1,8 @@
 """Beliefs, likelihoods, policies and the loop. Nothing here touches a radio or a run."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from sdrsearch.lazy import on_first_use
 
 if TYPE_CHECKING:
     from sdrsearch.engine.experiment import Experiment, ExperimentSearch
@@ -39,8 +40,4 @@ __all__ = [
     "SearchResult",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+__getattr__ = on_first_use(__name__, _MODULE_OF)
