@@ -63,7 +63,7 @@ def _reading(path: Path) -> Iterator[None]:
 def read_toml(path: Path, model: type[Model]) -> Model:
     text = read_text(path, MAX_TOML_BYTES)
     if _LONG_KEY.search(text):
-        raise InputError(f"{path} has a key of more than {MAX_KEY_PARTS} dotted parts")
+        raise InputError(f"{path} nests a key more than {MAX_KEY_PARTS} dotted parts deep")
     try:
         content = tomllib.loads(text)
     except ValueError as error:

@@ -14,7 +14,7 @@ from sdrsearch_hardware.power import Spectrum, Welch, band_energies
 
 MAX_BINS = 2**24
 MAX_BINS_IN_RATE = 2**17
-_LINES_PER_BIN = 8  # keeps what the window spills out of a bin under 6 %
+_LINES_PER_BIN = 8  # keeps what the window spills out of a bin to about 6 %
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from enum import Enum, auto
 import numpy as np
 
 from sdrsearch.spectrum.contrast import Term
-from sdrsearch.spectrum.layout import Query, runs_of, span
+from sdrsearch.spectrum.layout import Floats, Mask, Query, runs_of, span
 from sdrsearch.spectrum.likelihood import log_mixture_ratio, log_ratio, nats_per_look
 from sdrsearch.spectrum.survey import Survey
 
@@ -62,30 +62,42 @@ def listening_part_s(listen_s: float) -> float:
 def cross_check(survey: Survey, slot: int, listen_s: float) -> Verdict | Query:
     """The verdict, or the query that brings it nearer."""
     layout, seen = survey.layout, _sightings(survey, slot)
-    best = int(np.argmax(log_mixture_ratio(seen.excess, seen.looks, survey.least_level)))
+    log_hits = log_mixture_ratio(seen.excess, seen.looks, survey.least_level)
+    best = int(np.argmax(log_hits))
     center = int(seen.centers[best])
+    level = max(seen.excess[best] / max(seen.looks[best], 1e-9), survey.least_level)
     # An alias comes in at the same frequency from any tuning that has it on a shoulder.
     flat = np.abs(seen.centers - slot) <= layout.flat_reach
-    far = flat & (np.abs(seen.centers - center) >= layout.apart)
-    far_excess, far_looks = seen.excess[far].sum(keepdims=True), seen.looks[far].sum(keepdims=True)
-    confirmed = log_mixture_ratio(far_excess, far_looks, survey.least_level)[0] >= _CONFIRMING_NATS
-    level = max(seen.excess[best] / max(seen.looks[best], 1e-9), survey.least_level)
+    ever_far = flat & (np.abs(seen.centers - center) >= layout.apart)
+    # It may have come on late, so silence before it was first heard says nothing against it.
+    since = np.arange(len(log_hits)) >= np.argmax(log_hits >= min(log_hits[best], _CONFIRMING_NATS))
+    far, same = ever_far & since, (seen.centers == center) & since
+
+    def sums(captures: Mask) -> tuple[Floats, Floats]:
+        return seen.excess[captures].sum(keepdims=True), seen.looks[captures].sum(keepdims=True)
+
+    confirmed = any(
+        log_mixture_ratio(*sums(captures), survey.least_level)[0] >= _CONFIRMING_NATS
+        for captures in (far, ever_far)
+    )
     # Two tunings' own spurs can meet by chance, so being heard now and then is not yet enough.
-    each = log_ratio(seen.excess, seen.looks, min(level, 2))[seen.centers != center]
-    hits, misses = np.sum(each > 0), np.sum(each < -_CONFIRMING_NATS)
+    each, others = log_ratio(seen.excess, seen.looks, min(level, 2)), seen.centers != center
+    hits, misses = np.sum(each[others] > 0), np.sum(each[others & since] < -_CONFIRMING_NATS)
     if confirmed and hits > misses + survey.has_stray_spurs:
         return Verdict.ON_AIR
 
     telling_s = 2.5 * _CONFIRMING_NATS / nats_per_look(level) / layout.looks_per_s
     slots = span(layout.around(slot, 0))
-    same = seen.centers == center
-    refuted = confirmed or log_ratio(far_excess, far_looks, level)[0] <= -_CONFIRMING_NATS
+    refuted = confirmed or log_ratio(*sums(far), level)[0] <= -_CONFIRMING_NATS
     unlistened_s = 0 if confirmed else listen_s - seen.listened_s[far].sum()
     if not refuted or unlistened_s > 0 or far.sum() < same.sum():
         # Captures that taught nothing must not be repeated at the same length for ever.
         dwell_s = max(
             telling_s * math.sqrt(1 + far.sum()), min(unlistened_s, listening_part_s(listen_s))
         )
+        known = ever_far & (seen.listened_s > 0)
+        if survey.has_stray_spurs and known.any():  # a new tuning might bring a new spur to check
+            return Query(slots, dwell_s, center=int(seen.centers[known][-1]))
         return Query(slots, dwell_s, away_from=center)
     if log_ratio(seen.excess[same], seen.looks[same], level).min() <= -_CONFIRMING_NATS:
         return Verdict.ON_AIR if confirmed else Verdict.BURST

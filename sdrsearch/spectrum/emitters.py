@@ -15,7 +15,7 @@ from sdrsearch.spectrum.layout import Floats, Query, runs_of, span
 from sdrsearch.spectrum.likelihood import LOG_PRIOR_OF_LEAST, energy_quantile, nats_per_look
 from sdrsearch.spectrum.search import Answer, BandSearch, merged
 
-_MISS_MARGIN = 0.9
+_MISS_MARGIN = 0.85
 """The share of the error rate spent on `none`; the rest covers what the model leaves out."""
 _LEAST_NATS = 1.0
 """`none` is an average over the band, so this keeps it from skipping any one slot."""

@@ -18,7 +18,7 @@ SetRule = Callable[[Floats, np.random.Generator], Indices]
 """From a posterior over bins to the bins of a query."""
 
 _FIRST_SHARE = 0.64
-_GROWTH = 4
+_GROWTH = 5
 _LONGEST = 1.3
 _NEARNESS = 0.1
 _BATCH_S = 0.014

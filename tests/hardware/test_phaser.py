@@ -54,7 +54,7 @@ def test_the_pattern_is_that_of_eight_elements_even_if_it_clipped(emulated_phase
 
 def test_states_its_noise(emulated_phaser):
     with opened(emulated_phaser(PhaserScene())) as array:
-        readings = pattern(array, np.zeros(250))
+        readings = pattern(array, np.zeros(900))
     assert readings.mean() == pytest.approx(array.info.noise_power, rel=0.15)
     assert readings.mean() ** 2 / readings.var() == pytest.approx(array.info.averages, rel=0.3)
 

@@ -104,6 +104,14 @@ def test_listen_catches_a_pulsed_emitter(search, seed):
     assert [e.peak_hz for e in result.emitters] == [433_912_500]
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_emitter_that_comes_on_late_is_not_taken_for_a_spur(search, seed):
+    late = {"center_hz": 423.0125e6, "snr_db": 20, "start_s": 1.0}
+    result = search([late], seed=seed, band="420M:426M", listen=2)
+    assert [(e.peak_hz, e.ambiguous) for e in result.emitters] == [(423_012_500, False)]
+    assert result.radio_time_s < 1.4
+
+
 def test_listen_bounds_the_time_that_each_bin_was_watched(search):
     result = search(listen="50ms")
     assert result.status == "none"

@@ -60,7 +60,9 @@ def test_what_is_found_later_is_not_shown_earlier(found):
     assert history.state(first).marks
     assert not history.state(first - 1).marks
     assert not history.events_until(first - 1)
-    assert np.isnan(history.state(1).level_db).mean() > 0.8
+    assert (
+        np.isnan(history.state(1).level_db).mean() > 0.3
+    )  # the first query is four tunings of six
 
 
 def test_a_free_channel_is_shown_as_free(scene):
