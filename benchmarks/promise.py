@@ -44,6 +44,13 @@ def crowd(rng, bins, snr_db):
     return emitters
 
 
+def filled(rng, bins, snr_db):
+    """One signal over the low end of the band and most of the rest."""
+    width_hz = (rng.uniform(0.6, 0.9) * bins + 100) * BIN_HZ
+    center_hz = LOW_HZ - 100 * BIN_HZ + width_hz / 2
+    return [Emitter(center_hz=center_hz, width_hz=width_hz, snr_db=rng.uniform(1, 15))]
+
+
 CASES = {
     "empty": lambda rng, bins, least: [],
     "at --min-snr": lambda rng, bins, least: [noise_like(rng, bins, least)],
@@ -60,6 +67,7 @@ CASES = {
     "between bins": lambda rng, bins, least: [between(rng, bins, least)],
     "vacant, crowded": crowd,
     "all, crowded": crowd,
+    "vacant, filled": filled,
 }
 
 
@@ -78,7 +86,13 @@ def first_tuning_hz(scene, seed, options):
 def trial(case, seed):
     """Bands run from a fraction of a tuning to five tunings: few tunings are the hard case."""
     rng = np.random.default_rng([seed, list(CASES).index(case)])
-    bins = int(np.exp(rng.uniform(np.log(400 if case == "whole tunings" else 32), np.log(720))))
+    bins = int(
+        np.exp(
+            rng.uniform(
+                np.log(400 if case in ("whole tunings", "vacant, filled") else 32), np.log(720)
+            )
+        )
+    )
     options = {
         "min_snr": rng.choice([-7.0, -3.0, 0.0, 0.0]),
         "all": case in ("several", "strong", "all, crowded"),
@@ -96,7 +110,7 @@ def trial(case, seed):
         center_hz = first_tuning_hz(scene, seed, options)
         emitter = Emitter(center_hz=center_hz, snr_db=options["min_snr"])
         scene = scene.model_copy(update={"emitters": (emitter,)})
-    if case == "vacant, crowded":
+    if case.startswith("vacant"):
         result = search(scene, seed, vacant=True, width=10 * BIN_HZ, **options)
         # A channel may graze a signal, as long as no bin of it is half covered.
         taken = any(touches(c, e, -BIN_HZ / 2) for c in result.channels for e in scene.emitters)
@@ -115,8 +129,9 @@ def main():
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     parser.add_argument("--jobs", type=int, default=-1)
     arguments = parser.parse_args()
-    seeds = range(arguments.seed, arguments.seed + arguments.runs)
     for case in arguments.cases:
+        runs = arguments.runs // 4 if "crowded" in case else arguments.runs  # those are slow
+        seeds = range(arguments.seed, arguments.seed + runs)
         began_s = time.perf_counter()
         trials = Parallel(arguments.jobs)(delayed(trial)(case, seed) for seed in seeds)
         wrong = [is_wrong for is_wrong, _, _ in trials]

@@ -66,7 +66,8 @@ class BandSearch(ABC):
         self._focus: Query | None = None
         """A query that the evidence itself calls for, whatever the policy."""
         self._out_of_time = False
-        self._scattered = self._scattered_at_fit = 0
+        self._scattered = self._seams = 0
+        self._refit_due = False
         padding = (0, self.layout.tiles * self.layout.tile_slots - self.layout.slots)
         self._searched = np.pad(goal.searched, padding)
         self._log_prior = None if goal.log_prior is None else np.pad(goal.log_prior, padding)
@@ -85,9 +86,9 @@ class BandSearch(ABC):
     def tell(self, query: Query, heard: Heard) -> None:
         self._out_of_time = not heard.captures
         self.survey.add(heard.captures, query)
-        if self._scattered != self._scattered_at_fit and self._scattered % 6 == 0:
+        if self._refit_due:
+            self._refit_due = False
             self.survey.refit()
-            self._scattered_at_fit = self._scattered
         self._focus = self._conclude()
 
     @abstractmethod
@@ -124,12 +125,18 @@ class BandSearch(ABC):
         ):
             return None
         self._scattered += 1
+        self._refit_due = self._scattered % 6 == 0
         reach = self.layout.reach
         return self._glance(int(self._rng.integers(-reach, self.layout.slots + reach)), looks=48)
 
     def _close_seam(self) -> Query | None:
         center = self.survey.open_seam()
-        return None if center is None else self._glance(center)
+        if center is None:
+            return None
+        self._seams += 1
+        # Each new edge may correct a whole chain of floors. On a long band, refit ever more rarely.
+        self._refit_due = self._seams % (1 + len(self.survey.rows) // 100) == 0
+        return self._glance(center, looks=48)
 
     def _watched_s(self, slots: Mask) -> float:
         listened_s = self.survey.sums[Term.LISTENED_S][slots]

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,8 @@ _CHUNK_ENERGIES = 2**15
 _STEP = math.sqrt(2)
 """Floors that differ by more than this may differ by a signal. Half way to 3 dB."""
 _STEP_DB = 10 * math.log10(_STEP)
+_SEAM_DB = 1.0
+"""Less than a step, since a tuning that hears only a sliver of floor lands half way."""
 
 
 @dataclass
@@ -29,8 +31,10 @@ class Row:
     """The query's slots, kept where only their sum is to be used."""
     floor: float = math.nan
     under: "Row | None" = None
-    """If a signal fills this row, the one that hears its edge and so gives the floor."""
+    """If a signal fills this row, one beyond its edge that hears the true floor."""
     terms: NDArray[np.float32] | None = None
+    busy: Mask = field(init=False)
+    """The offsets that other captures show to be raised."""
 
     @cached_property
     def lowest_db(self) -> float:
@@ -122,6 +126,8 @@ class Survey:
         ):
             self.refit()
             return
+        for index in new:
+            self._note_busy(self.rows[index])
         self._weigh_all(new)
         near_new = np.abs(self.centers[:, None] - self.centers[new.start :]).min(axis=1)
         self._find_filled(np.flatnonzero(near_new < self.layout.width))
@@ -135,6 +141,7 @@ class Survey:
 
     def refit(self) -> None:
         for row in self.rows:
+            self._note_busy(row)
             row.terms = None
         everything = range(len(self.rows))
         self.passbands = {
@@ -142,10 +149,9 @@ class Survey:
         }
         self._worth.clear()
         self._fitted_looks, self._fitted_rows_at = self._looks, self._rows_at.copy()
-        busy = self._busy(slice(None))
         for center in set(self.centers.tolist()):
             self._sums[:, self._heard_from(center)] = 0
-        self._weigh_all(everything, busy)
+        self._weigh_all(everything)
         self._find_filled(np.arange(len(self.rows)))
 
     def _by_gain(self, indices: range) -> dict[float, list[int]]:
@@ -154,11 +160,11 @@ class Survey:
             by_gain.setdefault(self.rows[index].capture.gain_db, []).append(index)
         return by_gain
 
-    def _weigh_all(self, indices: range, known_busy: Mask | None = None) -> None:
+    def _weigh_all(self, indices: range) -> None:
         chunk = max(1, _CHUNK_ENERGIES // self.layout.width)
         for same_gain in self._by_gain(indices).values():
             for first in range(0, len(same_gain), chunk):
-                self._weigh(same_gain[first : first + chunk], known_busy=known_busy)
+                self._weigh(same_gain[first : first + chunk])
 
     def _find_filled(self, indices: Indices) -> None:
         """Follow up the steps in the floor among these rows."""
@@ -173,11 +179,12 @@ class Survey:
         first = center - self.layout.reach + self.margin
         return slice(first, first + self.layout.width)
 
-    def _busy(self, padded_slots: slice) -> Mask:
-        """Slots that the captures so far show to be raised."""
-        excess, looks = self._sums[: Term.LOOKS + 1, padded_slots]
-        least = np.maximum(3 * np.sqrt(np.maximum(looks, 1)), looks * self.least_level / 4)
-        return np.asarray((excess > least) & (not self.pooled))
+    def _note_busy(self, row: Row) -> None:
+        """A row's own evidence is left out, or its floor would come from its lowest noise."""
+        others = self._sums[: Term.LOOKS + 1, self._heard_from(row.capture.center)]
+        excess, looks = others if row.terms is None else others - row.terms[: Term.LOOKS + 1]
+        least = np.maximum(3 * np.sqrt(np.maximum(looks, 1)), looks * (self.least_level / 4))
+        row.busy = (excess > least) & (not self.pooled)
 
     def _fit(self, gain_db: float, indices: list[int]) -> Passband:
         rows = [self.rows[index] for index in indices]
@@ -185,20 +192,17 @@ class Survey:
         if len(rows) > most:
             rows = sorted(rows, key=lambda row: -row.capture.looks)[:most]
         captures = [row.capture for row in rows]
-        busy = np.array([self._busy(self._heard_from(capture.center)) for capture in captures])
         return Passband(
             np.array([capture.energies for capture in captures]),
             np.array([capture.looks for capture in captures]),
             np.array([capture.center for capture in captures]),
             # A filled tuning still shows the passband's shape.
-            busy & np.array([[not row.under] for row in rows]),
+            np.array([row.busy & (not row.under) for row in rows]),
             tolerance=self.least_level / 4,
             calibration=self.calibrations.get(gain_db),
         )
 
-    def _weigh(
-        self, indices: list[int], floors: Floats | None = None, known_busy: Mask | None = None
-    ) -> None:
+    def _weigh(self, indices: list[int], floors: Floats | None = None) -> None:
         """Put these rows, all at one gain, into the sums, in place of what they gave before."""
         captures = [self.rows[index].capture for index in indices]
         gain_db = captures[0].gain_db
@@ -206,8 +210,7 @@ class Survey:
         energies = np.array([capture.energies for capture in captures])
         looks = np.array([capture.looks for capture in captures], np.float32)
         energies = passband.untilted(energies, looks)
-        spans = [self._heard_from(capture.center) for capture in captures]
-        busy = np.array([self._busy(s) if known_busy is None else known_busy[s] for s in spans])
+        busy = np.array([self.rows[index].busy for index in indices])
         floors = passband.floors(energies, looks, busy) if floors is None else floors
         reference, reference_looks = passband.reference(self.centers[indices])
         all_terms = contrast(
@@ -263,8 +266,9 @@ class Survey:
         tuning must also hear the slots that both share as raised.
         """
         while sources:
+            sources.sort(key=lambda index: -self._floors_db[index])  # the lowest floor goes first
             low = sources.pop()
-            edge = self.rows[low].under or self.rows[low]
+            edge = self.rows[low].under or self._quietest_beside(low)
             for high in self._steps_from(low, +1):
                 # At a lower gain the converter's noise alone may raise the floor by the difference.
                 backed_off_db = max(edge.capture.gain_db - self.rows[high].capture.gain_db, 0)
@@ -280,6 +284,12 @@ class Survey:
                     self._weigh([high], np.array([floor], np.float32))
                     self.rows[high].under = edge
                     sources.append(high)
+
+    def _quietest_beside(self, index: int) -> Row:
+        """This row, or an overlapping one with the same floor that hears more of it."""
+        alike = np.abs(self._floors_db - self._floors_db[index]) < _STEP_DB
+        alike &= np.abs(self.centers - self.centers[index]) < self.layout.width
+        return min((self.rows[at] for at in np.flatnonzero(alike)), key=lambda row: row.lowest_db)
 
     def _overlap_error(self, first: int, second: int) -> float:
         """The relative error in comparing two rows over the slots they share."""
@@ -308,8 +318,8 @@ class Survey:
     def open_seam(self) -> int | None:
         """A tuning between two whose floors differ and that share too little to show why."""
         order = np.argsort(self.centers, kind="stable")
-        steps = np.abs(np.diff(self._floors_db[order])) > _STEP_DB
-        gaps = np.diff(self.centers[order]) > 0.6 * self.layout.width
+        steps = np.abs(np.diff(self._floors_db[order])) > _SEAM_DB
+        gaps = np.diff(self.centers[order]) > 0.22 * self.layout.width
         for index in np.flatnonzero(steps & gaps):
             return int(self.centers[order[index : index + 2]].sum()) // 4 * 2
         return None

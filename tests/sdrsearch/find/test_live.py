@@ -282,7 +282,7 @@ class TestVacant:
         result = search(self.BUSY, seed=seed, vacant=True, width="700k")
         assert (result.status, result.channels) == ("none", [])
 
-    @pytest.mark.parametrize("seed", SEEDS)
+    @pytest.mark.parametrize("seed", range(24))
     def test_a_filled_tuning_is_not_free(self, search, seed):
         emitters = [(440, 40_000, 3)]
         (channel,) = search(emitters, seed=seed, band="420M:470M", vacant=True, width="1M").channels

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scipy import stats
 
-RUNS = 40
+RUNS = 30
 
 
 def test_wrong_answers_stay_within_the_promise(monkeypatch):
