@@ -286,10 +286,11 @@ class Survey:
                     sources.append(high)
 
     def _quietest_beside(self, index: int) -> Row:
-        """This row, or an overlapping one with the same floor that hears more of it."""
+        """This row, or an empty overlapping one with the same floor that hears more of it."""
         alike = np.abs(self._floors_db - self._floors_db[index]) < _STEP_DB
         alike &= np.abs(self.centers - self.centers[index]) < self.layout.width
-        return min((self.rows[at] for at in np.flatnonzero(alike)), key=lambda row: row.lowest_db)
+        empty = [at for at in np.flatnonzero(alike) if np.median(self.over_floor(at)) < 1.2]
+        return min((self.rows[at] for at in (index, *empty)), key=lambda row: row.lowest_db)
 
     def _overlap_error(self, first: int, second: int) -> float:
         """The relative error in comparing two rows over the slots they share."""
