@@ -59,7 +59,9 @@ def test_an_emitter_appears_once_and_goes_once(emitter, low_mhz, high_mhz, optio
     assert gone["time_s"] - gone["silent_s"] == pytest.approx(2.45, abs=0.2)
     assert appeared["low_hz"] == pytest.approx(low_mhz * 1e6, abs=26e3)
     assert appeared["high_hz"] == pytest.approx(high_mhz * 1e6, abs=26e3)
-    assert appeared["snr_db"] == pytest.approx(emitter["snr_db"], abs=3)
+    # The strongest of hundreds of briefly heard bins reads high.
+    most_db = 5 if high_mhz - low_mhz > 5 else 3
+    assert -3 <= appeared["snr_db"] - emitter["snr_db"] <= most_db
     assert not appeared["ambiguous"]
 
 
@@ -165,8 +167,8 @@ def test_the_first_free_channel_is_far_from_what_is_on_the_air():
 
 
 def test_false_alarms_keep_to_the_rate():
-    lax = watch(false_alarms="1/s", duration=30, min_snr=-12, hold=0.05, dwell=0.025)
-    assert 0 < lax.appeared <= 30
+    lax = watch(false_alarms="1/s", duration=90, min_snr=-12, hold=0.05, dwell=0.025)
+    assert 0 < lax.appeared <= 90
 
 
 def test_pulses_are_one_emitter_with_a_duty_cycle():
