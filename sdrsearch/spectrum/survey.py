@@ -289,7 +289,8 @@ class Survey:
         """This row, or an empty overlapping one with the same floor that hears more of it."""
         alike = np.abs(self._floors_db - self._floors_db[index]) < _STEP_DB
         alike &= np.abs(self.centers - self.centers[index]) < self.layout.width
-        empty = [at for at in np.flatnonzero(alike) if np.median(self.over_floor(at)) < 1.2]
+        beside: list[int] = np.flatnonzero(alike).tolist()
+        empty = [at for at in beside if np.median(self.over_floor(at)) < 1.2]
         return min((self.rows[at] for at in (index, *empty)), key=lambda row: row.lowest_db)
 
     def _overlap_error(self, first: int, second: int) -> float:
