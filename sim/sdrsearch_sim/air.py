@@ -1,6 +1,6 @@
 """A scene's signals as arrays, and the part of them that one tuning hears."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -62,14 +62,16 @@ class Signals:
             np.concatenate((self.timing_s, other.timing_s)),
         )
 
-    def heard(self, lo_hz: float, span_hz: float) -> "Signals":
+    def heard(self, lo_hz: float, span_hz: float) -> "Signals | None":
         """What lies within half the span of the LO, at its offset from the LO."""
         offset_hz = self.center_hz - lo_hz
-        near = np.flatnonzero(2 * np.abs(offset_hz) < self.width_hz + span_hz)
+        (near,) = (2 * np.abs(offset_hz) < self.width_hz + span_hz).nonzero()
+        if not len(near):
+            return None
         return Signals(offset_hz[near], self.width_hz[near], self.power[near], self.timing_s[near])
 
     def scaled(self, factor: Floats | float) -> "Signals":
-        return replace(self, power=self.power * factor)
+        return Signals(self.center_hz, self.width_hz, self.power * factor, self.timing_s)
 
     @cached_property
     def steady(self) -> bool:

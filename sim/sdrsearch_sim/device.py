@@ -32,7 +32,8 @@ class Device:
         elif abs(center_hz - self._calibrated_hz) > receiver.far_hz:
             self._calibrated_hz = center_hz
             seconds += receiver.far_retune_s
-        self._change(replace(self.tuning, center_hz=center_hz))
+        now = self.tuning  # `replace` would take as long as the rest of a retune
+        self._change(Tuning(center_hz, now.gain_db, now.sample_rate_hz, now.bandwidth_hz))
         self.clock.catch_up()
         self.clock.spend(seconds)
 

@@ -4,7 +4,6 @@ import math
 import random
 import time
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -93,6 +92,7 @@ class FrontEnd:
         signals = Signals.of(scene)
         self.signals = signals.scaled(self._floor_at(signals.center_hz) + self._converter_floor)
         self._shapes: dict[tuple[int, float, float], Shapes] = {}
+        self._spurs_by_rate: dict[float, Signals] = {}
         self._heard_share = 1 if receiver.alias_db is None else 2 - receiver.usable_share
 
     def _floor_at(self, hz: Floats) -> Floats:
@@ -103,13 +103,21 @@ class FrontEnd:
         """The power of a tone with that SNR in one bin, at the receiver's stated gain."""
         return float(10 ** (snr_db / 10) * self._floor * self.scene.bin_hz)
 
-    @cached_property
-    def _spurs(self) -> Signals:
-        spurs = self.receiver.spurs
-        return Signals.steady_tones(
-            np.array([spur.offset_hz for spur in spurs]),
-            np.array([self.power_for(spur.snr_db) for spur in spurs]),
-        )
+    def _spurs(self, rate_hz: float) -> Signals:
+        if rate_hz not in self._spurs_by_rate:
+            spurs = [spur for spur in self.receiver.spurs if 2 * abs(spur.offset_hz) < rate_hz]
+            self._spurs_by_rate[rate_hz] = self._notched(
+                Signals.steady_tones(
+                    np.array([spur.offset_hz for spur in spurs]),
+                    np.array([self.power_for(spur.snr_db) for spur in spurs]),
+                )
+            )
+        return self._spurs_by_rate[rate_hz]
+
+    def _notched(self, signals: Signals) -> Signals:
+        if not (notch_hz := self.receiver.dc_notch_hz):
+            return signals
+        return signals.scaled(1.0 * ((signals.width_hz > 0) | (abs(signals.center_hz) >= notch_hz)))
 
     def baseband(self, tuning: Tuning) -> Baseband:
         receiver, rate_hz = self.receiver, tuning.sample_rate_hz
@@ -121,12 +129,11 @@ class FrontEnd:
         if receiver.dc_db is not None:
             power = self.power_for(at_this_lo.gauss(receiver.dc_db, receiver.dc_spread_db))
             dc = math.sqrt(gain * power) * 1j ** at_this_lo.uniform(0, 4)
-        low, high = gain * self._floor_at(np.array([lo_hz - rate_hz / 2, lo_hz + rate_hz / 2]))
-        signals = self.signals.heard(lo_hz, self._heard_share * rate_hz)
-        signals += self._spurs.heard(0, rate_hz)
-        if receiver.dc_notch_hz:
-            kept = (signals.width_hz > 0) | (np.abs(signals.center_hz) >= receiver.dc_notch_hz)
-            signals = signals.scaled(kept.astype(float))
+        edges_hz = np.array([lo_hz - rate_hz / 2, lo_hz + rate_hz / 2])
+        low, high = (gain * self._floor_at(edges_hz)).tolist()
+        signals = self._spurs(rate_hz)
+        if on_air := self.signals.heard(lo_hz, self._heard_share * rate_hz):
+            signals = self._notched(on_air) + signals
         return Baseband(signals.scaled(gain), (low, high), dc)
 
     def passband(self, offsets: Floats, tuning: Tuning) -> Floats:
@@ -175,7 +182,7 @@ class FrontEnd:
         direct = np.zeros(size)
         add_bands(direct, center_hz, width_hz, power, rate_hz)
         direct *= shapes.passband
-        if not np.any(2 * np.abs(center_hz) + width_hz > rate_hz):
+        if not (2 * np.abs(center_hz) + width_hz > rate_hz).any():
             return direct, 0.0
         above, below = np.zeros((2, size))
         add_bands(above, center_hz - rate_hz, width_hz, power, rate_hz)
@@ -194,9 +201,8 @@ class FrontEnd:
 
     def flicker(self, from_s: float, to_s: float) -> float:
         """The power gain's wander, averaged over that time."""
-        total = 0.0
+        total, length_s, ends_s = 0.0, to_s - from_s, to_s + from_s
         for hz, phase in zip(_FLICKER_HZ, self._flicker_phases, strict=True):
-            half_turn = math.pi * hz * (to_s - from_s)
-            middle = math.pi * hz * (to_s + from_s) + phase
+            half_turn, middle = math.pi * hz * length_s, math.pi * hz * ends_s + phase
             total += math.sin(middle) * (math.sin(half_turn) / half_turn if half_turn else 1)
         return float(10 ** (total * self.receiver.flicker_db * math.sqrt(2 / 7) / 10))

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +41,26 @@ def _leakage(table: Floats, offsets: Floats, size: int) -> tuple[NDArray[np.intp
     return (line.astype(np.intp)[:, None] + _AROUND) % size, values
 
 
+class _TonePlaces(NamedTuple):
+    nearest: NDArray[np.intp]
+    """Each tone's line."""
+    aliased: NDArray[np.intp]
+    """Which tones lie beyond the last line."""
+    centers: NDArray[np.intp]
+    """The lines of the tones, of their images and of DC, which `lines` and `shares` spread."""
+    lines: NDArray[np.intp]
+    shares: Floats
+
+
+@lru_cache(maxsize=8)  # most tunings hear no tones but the receiver's spurs
+def _tone_places(shares_of_rate: tuple[float, ...], size: int) -> _TonePlaces:
+    offsets = np.array(shares_of_rate)
+    nearest = np.rint(offsets * size + size // 2).astype(np.intp) % size
+    aliased = np.flatnonzero(np.abs(offsets) > 0.5 - 1 / size)
+    lines, shares = _leakage(_leakage_tables()[0], np.concatenate((offsets, -offsets, [0])), size)
+    return _TonePlaces(nearest, aliased, lines[:, _REACH], lines.ravel(), shares)
+
+
 @lru_cache(maxsize=4096)
 def _independent_per_line(frames: int) -> float:
     """The gamma shape that, once shared among lines, gives eight lines Welch's variance."""
@@ -66,22 +87,22 @@ class SpectrumModel:
         self._tuning, self._passband = tuning, front_end.shapes(size, tuning).passband
         self._floor = front_end.floor_lines(baseband, size, tuning)
         self._is_band = signals.width_hz > 0
+        self._has_bands = bool(np.count_nonzero(self._is_band))
         self._is_tone = ~self._is_band
+        self._steady = front_end.signals.steady or signals.steady
         offsets = signals.center_hz[self._is_tone] / self._rate_hz
-        gains = self._passband[np.rint(offsets * size + size // 2).astype(np.intp) % size]
-        if (aliased := np.abs(offsets) > 0.5 - 1 / size).any():
-            gains[aliased] = front_end.passband(offsets[aliased], tuning)
-        self._tone_gains = gains
-        offsets = np.concatenate((offsets, -offsets, [0]))  # tones, their images and DC
-        self._tone_lines, self._tone_shares = _leakage(_leakage_tables()[0], offsets, size)
-        self._tone_centers = self._tone_lines[:, _REACH]
+        self._places = places = _tone_places(tuple(offsets.tolist()), size)
+        self._tone_gains = self._passband[places.nearest]
+        if len(places.aliased):
+            self._tone_gains[places.aliased] = front_end.passband(offsets[places.aliased], tuning)
         self._dc_power = abs(baseband.dc) ** 2
         self._set_powers(signals.power)
         # A sum of many tones is bounded as noise is, and a few by their amplitudes.
         noise = self._floor.sum() + (0 if self._bands is None else self._bands.sum())
+        tones = self._tones.tolist()
         peak = min(
-            np.sqrt(self._tones).sum() + 5 * math.sqrt(noise / 2),
-            5 * math.sqrt((self._tones.sum() + noise) / 2),
+            sum(map(math.sqrt, tones)) + 5 * math.sqrt(noise / 2),
+            5 * math.sqrt((sum(tones) + noise) / 2),
         )
         self.may_clip = bool(peak * (1 + math.sqrt(front_end.image)) > CLIP_LEVEL)
 
@@ -89,7 +110,7 @@ class SpectrumModel:
         tones = power[self._is_tone] * self._tone_gains
         self._tones = np.concatenate((tones, tones * self._front_end.image, [self._dc_power]))
         self._bands: Floats | None = None
-        if not self._is_band.any():
+        if not self._has_bands:
             return
         size, power = self._size, power[self._is_band]
         center_hz = self._signals.center_hz[self._is_band]
@@ -97,7 +118,7 @@ class SpectrumModel:
         bands, aliases = self._front_end.band_lines(center_hz, width_hz, power, size, self._tuning)
         edges = np.concatenate((center_hz - width_hz / 2, center_hz + width_hz / 2)) / self._rate_hz
         density = power / width_hz * self._rate_hz / size
-        lines, leaks = _leakage(_leakage_tables()[1], np.clip(edges, -0.5, 0.5 - 1e-9), size)
+        lines, leaks = _leakage(_leakage_tables()[1], edges.clip(-0.5, 0.5 - 1e-9), size)
         leaks *= (np.concatenate((density, -density)) * (np.abs(edges) < 0.5))[:, None]
         leaked = bands + np.bincount(lines.ravel(), leaks.ravel(), size) * self._passband
         self._bands = np.abs(bands + aliases)
@@ -108,7 +129,7 @@ class SpectrumModel:
     def draw(self, from_s: float, samples: int, frames: int) -> Floats:
         front_end, size, rng = self._front_end, self._size, self._front_end.rng
         seconds = samples / self._rate_hz
-        if not self._signals.steady:
+        if not self._steady:
             self._set_powers(self._signals.power * self._draw_share_on(from_s, seconds))
         flicker = front_end.flicker(from_s, from_s + seconds)
         noise = self._floor * front_end.noise_swell(samples, size)
@@ -123,10 +144,10 @@ class SpectrumModel:
             mirrored = power[1 - size % 2 :]
             mirrored += front_end.image * mirrored[::-1]
         # A tone beats with the noise under it, which adds 2 · tone · noise / shape of variance.
-        beat = 2 * noise[self._tone_centers]
+        beat = 2 * noise[self._places.centers]
         tones = rng.standard_gamma(shape * self._tones / beat) * beat
-        leaks = self._tone_shares * tones[:, None]
-        power += np.bincount(self._tone_lines.ravel(), leaks.ravel(), size)
+        leaks = self._places.shares * tones[:, None]
+        power += np.bincount(self._places.lines, leaks.ravel(), size)
         power *= flicker / shape
         return power
 
