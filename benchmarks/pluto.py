@@ -26,7 +26,7 @@ HOPS = 20
 def timed_by(pluto):
     """The driver times its retunes, and a busy host makes them look dearer than they count."""
     clock = SimpleNamespace(**vars(time) | {"perf_counter": lambda: pluto.radio_time_s})
-    return mock.patch("sdrsearch_hardware.pluto.stream.time", clock)
+    return mock.patch("sdrsearch_hardware.streaming.time", clock)
 
 
 def searches(case, runs, emulator_clock):

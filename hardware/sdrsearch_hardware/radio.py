@@ -11,6 +11,17 @@ Samples = NDArray[np.complex64]
 """IQ, scaled so that I and Q each clip at ±1."""
 
 MAX_BLOCK_SAMPLES = 2**20
+_CACHED_BLOCK_SAMPLES = 2**17
+
+
+def longest_block(multiple_of: int) -> int:
+    return max(MAX_BLOCK_SAMPLES // multiple_of, 4) * multiple_of
+
+
+def quick_block(multiple_of: int) -> int:
+    """A length that stays in the cache on its way to the FFT, and takes under a millisecond."""
+    samples = min(max(_CACHED_BLOCK_SAMPLES, 128 * multiple_of), MAX_BLOCK_SAMPLES)
+    return max(samples // multiple_of, 4) * multiple_of
 
 
 @dataclass(frozen=True)
@@ -27,10 +38,17 @@ class RadioSettings:
     ppm: float = 0.0
     lo_offset_hz: float = 0.0
     """A converter's shift: the device is tuned to the wanted frequency plus this."""
-    dbm_offset_db: float | None = None
-    """Added to dBFS to give dBm."""
     seed: int = 0
     """Fixes a simulated radio's chance."""
+
+    def lo_hz(self, center_hz: float) -> float:
+        """What to tune the device to, so that it hears that frequency."""
+        return (center_hz + self.lo_offset_hz) / (1 + self.ppm * 1e-6)
+
+    def heard_range_hz(self, lo_range_hz: tuple[float, float]) -> tuple[float, float]:
+        """The frequencies whose `lo_hz` lies in that range."""
+        low_hz, high_hz = (hz * (1 + self.ppm * 1e-6) - self.lo_offset_hz for hz in lo_range_hz)
+        return low_hz, high_hz
 
 
 @dataclass(frozen=True)
@@ -53,6 +71,12 @@ class RadioInfo:
     """True if radio time passes only as the radio is used."""
     default_bin_hz: float | None = None
     """The bin width in which a scene states its SNRs."""
+
+
+@dataclass(frozen=True)
+class FoundDevice:
+    uri: str
+    description: str
 
 
 class Radio(Protocol):

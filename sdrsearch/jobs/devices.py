@@ -6,7 +6,7 @@ from typing import Any
 from sdrsearch.errors import RadioError
 from sdrsearch.jobs.radios import RadioOptions, named_radios
 from sdrsearch_hardware import pluto, soapy
-from sdrsearch_hardware.soapy.discovery import FoundDevice
+from sdrsearch_hardware.radio import FoundDevice
 
 
 @dataclass(frozen=True)

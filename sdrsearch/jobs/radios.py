@@ -152,7 +152,6 @@ def radio_settings(options: RadioOptions, seed: int = 0) -> RadioSettings:
         clock_source=options.clock_source,
         ppm=options.ppm or 0.0,
         lo_offset_hz=options.lo_offset or 0.0,
-        dbm_offset_db=options.dbm_offset,
         seed=seed,
     )
 

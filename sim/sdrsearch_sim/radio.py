@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sdrsearch.errors import InputError
 from sdrsearch_hardware.power import Spectrum, Welch
-from sdrsearch_hardware.radio import MAX_BLOCK_SAMPLES, RadioInfo, RadioSettings, Samples
+from sdrsearch_hardware.radio import RadioInfo, RadioSettings, Samples, longest_block
 from sdrsearch_hardware.ranges import check_gain, check_hz
 from sdrsearch_sim.device import Device
 from sdrsearch_sim.frontend import Tuning
@@ -25,13 +25,12 @@ class SimulatedRadio:
         rate_hz = receiver.sample_rate_hz if rate_hz is None else rate_hz
         check_hz("--sample-rate", rate_hz, receiver.sample_rate_range_hz)
         bandwidth_hz = settings.bandwidth_hz or math.inf
-        low_hz, high_hz = (hz - settings.lo_offset_hz for hz in receiver.tuning_range_hz)
         self.info = RadioInfo(
             name="simulated radio",
             identity=f"sim:{receiver.preset}",
             sample_rate_hz=rate_hz,
             usable_hz=min(receiver.usable_share * rate_hz, bandwidth_hz),
-            tuning_range_hz=(low_hz, high_hz),
+            tuning_range_hz=settings.heard_range_hz(receiver.tuning_range_hz),
             gain_range_db=receiver.gain_range_db,
             retune_s=receiver.retune_s + receiver.stale_samples / rate_hz,
             default_band_hz=scene.band_hz,
@@ -54,8 +53,7 @@ class SimulatedRadio:
 
     def tune(self, center_hz: float) -> None:
         check_hz("frequency", center_hz, self.info.tuning_range_hz)
-        settings = self._settings
-        self._device.tune((center_hz + settings.lo_offset_hz) / (1 + settings.ppm * 1e-6))
+        self._device.tune(self._settings.lo_hz(center_hz))
         self._device.skip(self._device.stale_samples)
 
     def set_gain(self, gain_db: float) -> None:
@@ -65,7 +63,7 @@ class SimulatedRadio:
 
     def capture(self, samples: int, multiple_of: int = 1) -> Iterator[Samples]:
         self._device.clock.catch_up()
-        block = _block_samples(multiple_of)
+        block = longest_block(multiple_of)
         for first in range(0, samples, block):
             yield self._device.read(min(block, samples - first))
 
@@ -77,7 +75,7 @@ class SimulatedRadio:
             if len(self._models) * fft_size > _MAX_CACHED_LINES:
                 self._models.clear()
             model = self._models[key] = SpectrumModel(device.front_end, *key)
-        block = _block_samples(hop)
+        block = longest_block(hop)
         blocks, rest = divmod(samples, block)
         frames = blocks * ((block - fft_size) // hop + 1) + max(0, (rest - fft_size) // hop + 1)
         if model.may_clip or not frames:
@@ -89,10 +87,6 @@ class SimulatedRadio:
 
     def close(self) -> None:
         self._models.clear()
-
-
-def _block_samples(multiple_of: int) -> int:
-    return max(MAX_BLOCK_SAMPLES // multiple_of, 4) * multiple_of
 
 
 def _refuse_what_it_lacks(settings: RadioSettings) -> None:

@@ -17,6 +17,7 @@ from sdrsearch_hardware import iio_link, pluto
 from sdrsearch_hardware.contract import RadioContract
 from sdrsearch_hardware.power import Welch
 from sdrsearch_hardware.radio import RadioSettings
+from sdrsearch_sim.emulators.buffers import KernelBuffers
 from sdrsearch_sim.scene import Emitter, Receiver, Scene
 
 CARRIER = Scene(emitters=[Emitter(center_hz=915e6, snr_db=35)], receiver=Receiver(preset="pluto"))
@@ -122,8 +123,26 @@ def test_takes_no_more_samples_than_it_needs(emulated_pluto):
         for step, samples in enumerate([4000, 40_000, 8000, 8000]):
             radio.tune(430e6 + step * 3e6)
             list(radio.capture(samples))
-        expected_s = 60_000 / 4e6 + 4 * 2e-3
+        trying_a_kept_buffer_s = 2 * 1280 / 4e6
+        expected_s = 60_000 / 4e6 + 4 * 2e-3 + trying_a_kept_buffer_s
         assert emulator.radio_time_s - before_s == pytest.approx(expected_s, rel=0.01)
+
+
+@pytest.mark.parametrize("reads_ahead", [False, True])
+def test_a_buffer_spans_retunes_only_if_that_is_safe(emulated_pluto, monkeypatch, reads_ahead):
+    def open_buffer(buffers, samples, mask, plain=KernelBuffers.open):
+        plain(buffers, samples, mask)
+        buffers._refills_ahead = reads_ahead
+
+    monkeypatch.setattr(KernelBuffers, "open", open_buffer)
+    emulator = emulated_pluto(CARRIER)
+    with opened(emulator) as radio:
+        for offset_hz in (-1e6, 0.3e6, 1.2e6, -0.4e6):
+            before = emulator.requests
+            radio.tune(915e6 - offset_hz)
+            assert strongest_line(radio)[0] == pytest.approx(offset_hz, abs=1e3)
+        assert (emulator.requests - before == 2) != reads_ahead  # the LO, and the samples
+        assert emulator.chip.gains_db == [radio.gain_db] == [50]
 
 
 @pytest.mark.parametrize("faults", [[], ["overflow:30"], ["disconnect:30"]])

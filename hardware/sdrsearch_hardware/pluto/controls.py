@@ -15,6 +15,7 @@ DEFAULT_SAMPLE_RATE_HZ = 4e6  # USB carries about 5 MS/s
 DEFAULT_GAIN_DB = 50.0
 CALIBRATION_S = 4.0  # the chip recalibrates after a change of rate or bandwidth
 _GAIN_TABLE_EDGES_HZ = (1300e6, 4000e6)
+_ZONE_HZ = 25_000_000
 _LEAST_RATE_WITHOUT_FIR_HZ = 25e6 / 12
 
 _LO = Attribute(PHY, "frequency", "altvoltage0", True)
@@ -46,7 +47,7 @@ class Controls:
         self._found_fir_on = bool(link.read_number(_FIR_ON))
         self._rate_changed = False
         self._lo_hz = round(link.read_number(_LO))
-        self._confirmed_hz: set[int] = set()
+        self._confirmed_zones: set[int] = set()
 
     def _available(self, attribute: Attribute) -> str:
         return self._link.read(attribute._replace(name=f"{attribute.name}_available"))
@@ -93,9 +94,9 @@ class Controls:
             link.remember(mode._replace(name="hardwaregain"))
         # The LO is remembered last, so that it goes back before a gain that depends on it.
         link.remember(_LO)
-        if self._confirmed_hz:
+        if self._confirmed_zones:
             link.change(_LO, self._lo_hz)
-        if self._lo_hz < _GAIN_TABLE_EDGES_HZ[1] or self._confirmed_hz:
+        if self._lo_hz < _GAIN_TABLE_EDGES_HZ[1] or self._confirmed_zones:
             self.set_gain(self.gain_db)
 
     def _set_rate(self) -> None:
@@ -142,14 +143,15 @@ class Controls:
                 f"the Pluto refuses {format_hz(hz)}; it offers {low} to {high}"
             ) from None
         self._lo_hz = hz
-        if hz not in self._confirmed_hz:  # once each, since it costs a round trip
+        # A refused frequency is an error anyway, so this round trip is spent once in each zone.
+        if (zone := hz // _ZONE_HZ) not in self._confirmed_zones:
             self._read_back(_LO, hz, 50)
         # The chip keeps its place in the gain table, not its gain, when the table changes.
-        if not self._confirmed_hz or any(
+        if not self._confirmed_zones or any(
             (before_hz <= edge) != (hz <= edge) for edge in _GAIN_TABLE_EDGES_HZ
         ):
             self.set_gain(self.gain_db)
-        self._confirmed_hz.add(hz)
+        self._confirmed_zones.add(zone)
 
     def set_gain(self, gain_db: float) -> None:
         check_gain(gain_db, GAIN_RANGE_DB)

@@ -4,7 +4,6 @@ import errno
 import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrsearch_hardware.iio_link import TIMEOUT_S, IioLink
-from sdrsearch_hardware.pluto.controls import ADC
+from sdrsearch_hardware.pluto.controls import ADC, GAIN_RANGE_DB, Controls
 from sdrsearch_hardware.power import CLIP_LEVEL
-from sdrsearch_hardware.radio import MAX_BLOCK_SAMPLES, Samples
+from sdrsearch_hardware.radio import Samples, longest_block
+from sdrsearch_hardware.streaming import Stream
 
 DEFAULT_KERNEL_BUFFERS = 4
 _FULL_SCALE = 2048
@@ -23,6 +23,7 @@ _MOST_SAMPLES_AT_ONCE = 3 * 2**20  # older firmware allows a buffer 16 MiB
 _LONGEST_AT_ONCE_S = 1.0
 _LONGEST_QUEUED_S = 0.25
 _LEAST_QUEUED_BUFFERS = 64  # so that the few still queued at the end waste little
+_TRIAL_SAMPLES, _CLEAR_STEP = 256, 4
 _BUSY_S = 0.5
 _DEAD_SAMPLES = 64  # even at the least gain, the noise changes a value within so many
 _STATUS_REGISTER, _OVERFLOW_BIT = 0x80000088, 4
@@ -30,35 +31,33 @@ _STATUS_REGISTER, _OVERFLOW_BIT = 0x80000088, 4
 Counts = NDArray[np.int16]
 
 
-class Stream:
-    """A buffer is opened only after the last change of a setting, so it holds no older sample.
+class PlutoStream(Stream):
+    """A capture is one buffer of its own length, with none queued behind it to be thrown away.
 
-    A capture is one buffer of its own length, with none queued behind it to be thrown away. Only
-    one that is too long for that goes through the kernel's queue, which keeps it contiguous.
+    Only one that is too long for that goes through the kernel's queue, which keeps it contiguous.
     """
 
-    def __init__(self, link: IioLink, channels: Sequence[int]) -> None:
-        self._link, self._channels = link, channels
-        self.sample_rate_hz = 1.0
-        self.elapsed_s = 0.0
-        self.gaps = 0
+    def __init__(self, link: IioLink, controls: Controls, channels: Sequence[int]) -> None:
+        self._link, self._controls, self._channels = link, controls, channels
         self._buffer: Any = None
         self._size = 0
         self._queued = False
         self._kernel_buffers: int | None = None
         self._settled = False
+        self._fills_on_demand: bool | None = None
         self._doubtful_buffers = 0
 
-    @contextmanager
-    def charged(self) -> Iterator[None]:
-        """Count the time that this takes as radio time."""
-        started_s = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.elapsed_s += time.perf_counter() - started_s
+    @property
+    def _rate_hz(self) -> float:
+        return self._controls.sample_rate_hz
 
     def flush(self) -> None:
+        self._settled = False
+        if self._queued:
+            with self.charged():
+                self._destroy_buffer()
+
+    def close(self) -> None:
         self._settled = False
         self._destroy_buffer()
 
@@ -67,7 +66,7 @@ class Stream:
         if self._buffer is not None:
             self._buffer.cancel()  # or closing it would wait for the dead link
         self._kernel_buffers = None
-        self.flush()
+        self.close()
 
     def _destroy_buffer(self) -> None:
         """Now: a traceback may keep it alive, and libiio crashes if it outlives its context."""
@@ -76,11 +75,11 @@ class Stream:
             handle, buffer._buffer = buffer._buffer, None
             self._link.iio._buffer_destroy(handle)
             if self._queued:
-                self.elapsed_s += DEFAULT_KERNEL_BUFFERS * self._size / self.sample_rate_hz
+                self.elapsed_s += DEFAULT_KERNEL_BUFFERS * self._size / self._rate_hz
 
     def capture(self, samples: int, multiple_of: int) -> Iterator[Samples]:
-        rate_hz = self.sample_rate_hz
-        block = max(MAX_BLOCK_SAMPLES // multiple_of, 4) * multiple_of
+        rate_hz = self._rate_hz
+        block = longest_block(multiple_of)
         if self._queued:  # an abandoned capture left it running
             self._destroy_buffer()
         if samples <= min(
@@ -102,16 +101,42 @@ class Stream:
                 yield _as_samples(counts)
         self._destroy_buffer()
 
-    def _unsettled_samples(self) -> int:
-        return (
-            0 if self._settled else max(_SETTLE_SAMPLES, math.ceil(_SETTLE_S * self.sample_rate_hz))
-        )
+    @property
+    def _settling_samples(self) -> int:
+        return max(_SETTLE_SAMPLES, math.ceil(_SETTLE_S * self._rate_hz))
 
     def _read_once(self, samples: int) -> Counts:
-        size = math.ceil((self._unsettled_samples() + samples) / 4) * 4  # whole DMA words
-        if self._buffer is None or size != self._size:
+        size = _whole_words(samples + (0 if self._settled else self._settling_samples))
+        # A new buffer costs three round trips and an allocation: far more than a few spare samples.
+        fits = self._buffer is not None and 0 <= self._size - size <= self._settling_samples
+        if fits and self._fills_on_demand is None:
+            self._fills_on_demand = self._follows_a_gain_step()
+            return self._read_once(samples)
+        if not (fits and self._fills_on_demand):
             self._open(size, queued=False)
         return self._refill()[:samples]
+
+    def _follows_a_gain_step(self) -> bool:
+        """Whether an open buffer is filled only when it is asked for, and so may span a retune.
+
+        That depends on the unit's kernel and server, so it is tried and not assumed.
+        """
+        controls, gain_db = self._controls, self._controls.gain_db
+        try:
+            with self.charged():
+                self.close()
+                controls.set_gain(GAIN_RANGE_DB[0])
+            self._open(_whole_words(self._settling_samples + _TRIAL_SAMPLES), queued=False)
+            quiet = self._refill().var(axis=0).sum()
+        finally:
+            controls.gain_db = gain_db  # for a reconnection to apply
+        with self.charged():
+            controls.set_gain(gain_db)
+        self._settled = False
+        loud = self._refill().var(axis=0).sum()
+        with self.charged():
+            self.close()
+        return bool(loud > _CLEAR_STEP * quiet)
 
     def _read_queued(self, size: int) -> Counts:
         adc = self._link.device(ADC)
@@ -139,7 +164,7 @@ class Stream:
                     channel.enabled = channel.index // 2 in self._channels
                 self._kernel_buffers = count
             # The Pluto itself waits for half of the timeout.
-            seconds = size / self.sample_rate_hz
+            seconds = size / self._rate_hz
             link.set_timeout(TIMEOUT_S + 2 * seconds if seconds > _LONGEST_QUEUED_S else None)
             self._buffer = self._new_buffer(size)
             self._size, self._queued = size, queued
@@ -157,7 +182,7 @@ class Stream:
 
     def _refill(self) -> Counts:
         """The settled part of the next buffer, as samples × (I, Q of each channel)."""
-        self.elapsed_s += self._size / self.sample_rate_hz
+        self.elapsed_s += self._size / self._rate_hz
         # pyadi-iio's rx() converts sample by sample to complex128, which is many times slower.
         self._buffer.refill()
         values = np.frombuffer(self._buffer.read(), "<i2")
@@ -166,8 +191,12 @@ class Stream:
         counts = values.reshape(self._size, -1)
         if _is_dead(counts):
             raise OSError(errno.EIO, "its samples are constant, as when its PLL is unlocked")
-        unsettled, self._settled = self._unsettled_samples(), True
-        return counts[unsettled:]
+        settled, self._settled = self._settled, True
+        return counts if settled else counts[self._settling_samples :]
+
+
+def _whole_words(samples: int) -> int:
+    return math.ceil(samples / 4) * 4  # as the DMA moves them
 
 
 def _is_dead(counts: Counts) -> bool:

@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrsearch.errors import InputError
-from sdrsearch_hardware.radio import MAX_BLOCK_SAMPLES, Samples
+from sdrsearch_hardware.radio import Samples, quick_block
 
 Fill = Callable[[int, NDArray[np.float32]], None]
 """Writes interleaved I and Q, from the given sample on, into the whole of the array."""
 
 MAX_CENTER_HZ = 1e13
-_BLOCK_SAMPLES = 2**17  # a block stays in the cache on its way to the FFT
 _LARGEST_VALUE = 1e12  # beyond it, power overflows float32
 _MAX_BAD_SHARE = 0.01
 
@@ -64,8 +63,7 @@ class Recording:
         The blocks follow one another with no gap. Each is valid until the next is asked for.
         """
         stop = min(start + samples, self.samples)
-        size = min(max(_BLOCK_SAMPLES, 128 * multiple_of), MAX_BLOCK_SAMPLES)
-        size = max(size // multiple_of, 2) * multiple_of
+        size = quick_block(multiple_of)
         buffer = np.empty(2 * max(0, min(size, stop - start)), np.float32)
         try:
             with self._reader() as fill:
@@ -85,7 +83,7 @@ class Recording:
             if parts.max() < _LARGEST_VALUE and parts.min() > -_LARGEST_VALUE:
                 return
             bad = ~(np.abs(parts) < _LARGEST_VALUE).reshape(-1, 2).all(axis=1)
-        if bad.sum() > _MAX_BAD_SHARE * max(bad.size, min(self.samples, _BLOCK_SAMPLES)):
+        if bad.sum() > _MAX_BAD_SHARE * max(bad.size, min(self.samples, quick_block(1))):
             raise InputError(
                 f"{self.path}: {bad.sum()} samples from sample {first + bad.argmax()} on are NaN, "
                 f"infinite or huge, so it is damaged or not {self.format}; check --format"

@@ -1,9 +1,8 @@
 """Which SoapySDR modules are installed, and which devices they see."""
 
-from dataclasses import dataclass
-
 from sdrsearch.errors import InputError, RadioError
 from sdrsearch_hardware.lock import refuse_if_held
+from sdrsearch_hardware.radio import FoundDevice
 from sdrsearch_hardware.soapy import binding
 from sdrsearch_hardware.soapy.models import MODELS, Model
 
@@ -14,12 +13,6 @@ _USB_DRIVERS = {"airspy", "airspyhf", "bladerf", "hackrf", "lime", "miri", "rtls
 _NOT_RADIOS = {"audio", "null"}
 _PACKAGED = {"airspy", "bladerf", "hackrf", "lime", "remote", "rtlsdr", "uhd"}
 _NAMING_KEYS = ("serial", "addr", "uri", "resource", "remote", "label")
-
-
-@dataclass(frozen=True)
-class FoundDevice:
-    uri: str
-    description: str
 
 
 def parse_arguments(text: str) -> Arguments:

@@ -1,6 +1,6 @@
 """A `Radio` on a SoapySDR device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
 
 from sdrsearch.errors import InputError, RadioError
@@ -11,10 +11,13 @@ from sdrsearch_hardware.radio import RadioInfo, RadioSettings, Samples
 from sdrsearch_hardware.soapy import binding, discovery
 from sdrsearch_hardware.soapy.controls import Controls, describe_ranges
 from sdrsearch_hardware.soapy.models import MODELS, Model
-from sdrsearch_hardware.soapy.stream import Stream
+from sdrsearch_hardware.soapy.stream import SoapyStream
+from sdrsearch_hardware.streaming import StreamingRadio
 
 
-class SoapyRadio:
+class SoapyRadio(StreamingRadio):
+    _stream: SoapyStream
+
     def __init__(self, arguments: discovery.Arguments, settings: RadioSettings) -> None:
         arguments, identity = discovery.locate(arguments)
         model = MODELS.get(arguments["driver"], Model())
@@ -36,15 +39,12 @@ class SoapyRadio:
                     controls.apply(settings)
             if errors:
                 raise RadioError(f"cannot set up {identity}: {errors[0]}; {model.remedy}")
-            self._stream = Stream(device, model, settings.channel, controls.sample_rate_hz)
+            self._stream = SoapyStream(device, model, settings.channel, controls.sample_rate_hz)
             stack.enter_context(closed_at_exit(self.close))
             self._exits = stack.pop_all()
         self._closed = False
-        self._lo_offset_hz, self._clock_ratio = settings.lo_offset_hz, 1 + settings.ppm * 1e-6
-        self._ranges_hz = [
-            (low - self._lo_offset_hz, high - self._lo_offset_hz)
-            for low, high in controls.tuning_ranges_hz
-        ]
+        self._settings = settings
+        self._ranges_hz = [settings.heard_range_hz(span) for span in controls.tuning_ranges_hz]
         self.info = RadioInfo(
             name=controls.name,
             identity=identity + (f":{settings.channel}" if settings.channel else ""),
@@ -55,46 +55,32 @@ class SoapyRadio:
             retune_s=model.retune_s,
         )
 
-    @property
-    def gain_db(self) -> float:
-        return self._controls.gain_db
-
-    @property
-    def elapsed_s(self) -> float:
-        return self._stream.elapsed_s
-
-    @property
-    def gaps(self) -> int:
-        """Two blocks join up if this is the same after each."""
-        return self._stream.gaps
-
     def tune(self, center_hz: float) -> None:
         if not any(low <= center_hz <= high for low, high in self._ranges_hz):
             raise InputError(
                 f"frequency {format_hz(center_hz)} is out of range for {self.info.name}; "
                 f"use {describe_ranges(self._ranges_hz)}"
             )
-        with self._failing():
-            self._stream.flush()
-            with self._stream.charged():
-                self._controls.tune((center_hz + self._lo_offset_hz) / self._clock_ratio)
+        super().tune(center_hz)
 
     def set_gain(self, gain_db: float) -> None:
-        with self._failing():
-            self._stream.flush()
-            with self._stream.charged(), binding.logged_errors() as errors:
-                self._controls.set_gain(gain_db)
+        with binding.logged_errors() as errors:
+            super().set_gain(gain_db)
         if errors:
             raise RadioError(f"{self.info.name} failed: {errors[0]}; check its cable and power")
 
     def capture(self, samples: int, multiple_of: int = 1) -> Iterator[Samples]:
-        blocks = self._stream.capture(samples, multiple_of)
+        blocks = super().capture(samples, multiple_of)
         while True:
             with self._failing():
                 block = next(blocks, None)
             if block is None:
                 return
             yield block
+
+    def _guarded(self, action: Callable[[], None]) -> None:
+        with self._failing():
+            action()
 
     def _failing(self) -> AbstractContextManager[None]:
         if self._closed:  # the binding would follow a dangling pointer

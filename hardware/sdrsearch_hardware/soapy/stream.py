@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from sdrsearch.errors import RadioError
-from sdrsearch_hardware.radio import MAX_BLOCK_SAMPLES, Samples
+from sdrsearch_hardware.radio import Samples, quick_block
 from sdrsearch_hardware.soapy import binding
 from sdrsearch_hardware.soapy.models import Model
+from sdrsearch_hardware.streaming import Stream
 
 STALL_S = 0.5
 """Silence for this long is a stalled stream. Shorter timeouts are normal after a start."""
@@ -23,12 +23,11 @@ _DRAIN_TIMEOUT_US = 10_000
 _DRAIN_TIMEOUTS = 3  # one alone may be a hiccup
 _LONGEST_DRAIN_S = 5.0
 _MAX_BURST_SAMPLES = 2**27  # UHD counts a burst in 28 bits
-_BLOCK_SAMPLES = 2**17  # handled in under a millisecond, so the device's queue never fills
 _LEAST_KEPT_SAMPLES = 4096
 _MAX_BACKLOG_S = 0.05
 
 
-class Stream:
+class SoapyStream(Stream):
     def __init__(self, device: Any, model: Model, channel: int, sample_rate_hz: float) -> None:
         self._device, self._model, self._channel = device, model, int(channel)
         self._rate_hz = sample_rate_hz
@@ -40,21 +39,9 @@ class Stream:
         self._last_read_s = 0.0
         self._buffer = np.empty(0, np.complex64)
         self._scratch = np.empty(max(self._settle_samples, 2**14), np.complex64)
-        self.elapsed_s = 0.0
-        self.gaps = 0
-
-    @contextmanager
-    def charged(self) -> Iterator[None]:
-        """Count the wall time within as radio time."""
-        began_s = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.elapsed_s += time.perf_counter() - began_s
 
     def capture(self, samples: int, multiple_of: int) -> Iterator[Samples]:
-        size = min(max(_BLOCK_SAMPLES, 128 * multiple_of), MAX_BLOCK_SAMPLES)
-        size = max(size // multiple_of, 4) * multiple_of
+        size = quick_block(multiple_of)  # so that the device's queue never fills
         if len(self._buffer) < size:
             self._buffer = np.empty(size, np.complex64)
         if self._model.bursts or time.monotonic() - self._last_read_s > _MAX_BACKLOG_S:
@@ -132,7 +119,8 @@ class Stream:
         packet = max(1, self._device.getStreamMTU(self._handle))
         self.elapsed_s += -self._samples_read % packet / self._rate_hz
         with self.charged():
-            # A HackRF keeps a half-read transfer across a restart; only closing drops it.
+            # Across a mere restart a HackRF keeps a half-read transfer, and an RTL-SDR loses its
+            # place in its ring.
             self.close()
 
     def _drain(self) -> None:

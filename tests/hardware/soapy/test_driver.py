@@ -227,7 +227,7 @@ def test_agc_that_stays_on_and_a_tuning_that_is_ignored_are_errors(plug_in, conn
 def test_ppm_and_a_converter_are_corrected(plug_in, connect):
     radio = connect(plug_in("rtlsdr", TONE, ppm=60), ppm=60, lo_offset_hz=425e6)
     assert loudest_hz(radio, 8e6) == pytest.approx(8.5e6, abs=600)
-    assert radio.info.tuning_range_hz == (24e6 - 425e6, 1764e6 - 425e6)
+    assert radio.info.tuning_range_hz == pytest.approx((24_001_440 - 425e6, 1_764_105_840 - 425e6))
 
 
 @pytest.mark.parametrize("kind", ["b210", "rtlsdr"])
