@@ -26,6 +26,8 @@ from sdrsearch_hardware.recordings.sigmf_files import DATA, META
 
 _DATATYPES = {"cf32": ("cf32_le", 8), "cs16": ("ci16_le", 4)}
 _PROBE_SAMPLES = 2**15
+_SPARE_BYTES = 4096
+_ENDING = b"\n  ]\n}\n"
 
 
 @dataclass(frozen=True)
@@ -132,16 +134,16 @@ def write_sigmf(
     probe = Welch(256)
     while not fixed_gain and backed_off(radio, probe.listen(radio, _PROBE_SAMPLES)):
         pass
-    pair = _Metadata(radio, center_hz, format, annotations)
+    pair = _Metadata(meta_path, radio, center_hz, format, annotations)
     clipped, gaps, listeners = 0, None, list(listeners)
     with writing(data_path), data_path.open("xb", buffering=0) as data:
         try:
-            pair.write(meta_path)  # so that even `kill -9` leaves a readable pair
+            pair.write(spare_bytes=_SPARE_BYTES)  # so that even `kill -9` leaves a true pair
             for block in radio.capture(wanted):
                 # A driver that does not count its gaps may have one after any block.
                 now = getattr(radio, "gaps", 0 if info.virtual_clock else pair.samples)
                 if gaps not in (None, now):
-                    pair.start_capture(ago_s=len(block) / info.sample_rate_hz)
+                    pair.mark_gap(ago_s=len(block) / info.sample_rate_hz)
                 gaps = now
                 parts = np.ascontiguousarray(block).view(np.float32)
                 clipped += int(np.count_nonzero(np.abs(parts) >= CLIP_LEVEL))
@@ -159,7 +161,7 @@ def write_sigmf(
             with uninterrupted():
                 data.truncate(pair.samples * _DATATYPES[format][1])
                 if pair.samples:
-                    pair.write(meta_path)
+                    pair.write()
                 else:
                     meta_path.unlink(missing_ok=True)
                     data_path.unlink()
@@ -198,10 +200,19 @@ def _encode(block: Samples, format: str) -> memoryview:
 
 
 class _Metadata:
+    """Its list of captures comes last, and while recording ends in blanks for more to go into."""
+
     def __init__(
-        self, radio: Radio, center_hz: float, format: str, annotations: Sequence[Annotation]
+        self,
+        path: Path,
+        radio: Radio,
+        center_hz: float,
+        format: str,
+        annotations: Sequence[Annotation],
     ) -> None:
         self.samples = 0
+        self._path = path
+        self._used_bytes = self._spare_bytes = 0
         self._center_hz, half_hz = float(center_hz), radio.info.sample_rate_hz / 2
         self._annotations = [
             note
@@ -215,24 +226,35 @@ class _Metadata:
             "core:recorder": f"sdrsearch {version('sdrsearch')}",
             "core:hw": f"{radio.info.name}, gain {radio.gain_db:g} dB",
         }
-        self._captures: list[dict[str, Any]] = []
-        self.start_capture(ago_s=0)
+        self._captures = [self._capture(ago_s=0)]
 
     @property
     def gaps(self) -> int:
         return len(self._captures) - 1
 
-    def start_capture(self, ago_s: float) -> None:
+    def _capture(self, ago_s: float) -> bytes:
         began = datetime.now(UTC) - timedelta(seconds=ago_s)
-        self._captures.append(
-            {
-                "core:sample_start": self.samples,
-                "core:frequency": self._center_hz,
-                "core:datetime": f"{began:%Y-%m-%dT%H:%M:%S.%f}Z",
-            }
-        )
+        capture = {
+            "core:sample_start": self.samples,
+            "core:frequency": self._center_hz,
+            "core:datetime": f"{began:%Y-%m-%dT%H:%M:%S.%f}Z",
+        }
+        return f"\n    {json.dumps(capture)}".encode()
 
-    def write(self, path: Path) -> None:
+    def mark_gap(self, ago_s: float) -> None:
+        """Stored at once, before the samples that follow it."""
+        self._captures.append(self._capture(ago_s))
+        entry = b"," + self._captures[-1]
+        if len(entry) > self._spare_bytes:
+            self.write(spare_bytes=self._used_bytes // 4 + _SPARE_BYTES)
+            return
+        with self._path.open("r+b", buffering=0) as file:
+            file.seek(self._used_bytes)
+            file.write(entry)
+        self._used_bytes += len(entry)
+        self._spare_bytes -= len(entry)
+
+    def write(self, spare_bytes: int = 0) -> None:
         annotations = [
             {
                 "core:sample_start": 0,
@@ -244,10 +266,14 @@ class _Metadata:
             }
             for note in self._annotations
         ]
-        content = {"global": self._global, "captures": self._captures, "annotations": annotations}
-        draft = path.with_name(f".{path.name}.draft")  # a full disk must not cost the first copy
+        content = {"global": self._global, "annotations": annotations, "captures": []}
+        text = json.dumps(content, indent=2).removesuffix("]\n}").encode()
+        text += b",".join(self._captures)
+        self._used_bytes, self._spare_bytes = len(text), spare_bytes
+        # A full disk must not cost the earlier copy.
+        draft = self._path.with_name(f".{self._path.name}.draft")
         try:
-            draft.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
-            draft.replace(path)
+            draft.write_bytes(text + b" " * spare_bytes + _ENDING)
+            draft.replace(self._path)
         finally:
             draft.unlink(missing_ok=True)

@@ -39,3 +39,27 @@ def test_record(number):
     recording = open_recording("x")
     assert recording.samples == Path("x.sigmf-data").stat().st_size // 4
     assert recording.segments[0].center_hz == 434e6
+
+
+def test_record_keeps_every_gap_mark_when_killed():
+    script = """
+import os, pathlib, signal
+from sdrsearch.jobs.record import write_sigmf
+from sdrsearch_sim.radio import SimulatedRadio
+from sdrsearch_sim.scene import Scene
+
+class Lossy(SimulatedRadio):
+    def capture(self, samples, multiple_of=1):
+        for block in range(200):
+            self.gaps = block // 2
+            yield from super().capture(100)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+write_sigmf(Lossy(Scene()), pathlib.Path("x"), 1, 434e6, fixed_gain=True)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    recording = open_recording("x")
+    assert [(s.start, s.samples) for s in recording.segments] == [
+        (200 * n, 200) for n in range(100)
+    ]
+    assert not recording.notes
