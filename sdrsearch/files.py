@@ -16,15 +16,22 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sdrsearch.errors import InputError, StorageError
 
-MAX_TOML_BYTES = 16 * 2**20
+MAX_TOML_BYTES = 4 * 2**20
+MAX_TOML_MARKS = 500_000
 MAX_TABLE_BYTES = 512 * 2**20
 MAX_ROW_BYTES = 32 * 2**20
+MAX_ROW_CELLS = 2**21 + 16  # rtl_power's longest FFT
+MAX_EMPTY_LINES = 2**20  # a spreadsheet's rows
 MAX_KEY_PARTS = 50
+MAX_WORD_LENGTH = 1000
+_MOST_PROBLEMS = 1000
+_SEPARATORS = "\t;|,"  # commas come last, since they may be decimal marks
 
 # tomllib's time and memory grow with the square of a key's length.
 _LONG_KEY = re.compile(
     rf"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]{{0,99}}+"|'[^'\n]{{0,99}}+')[ \t]*+){{{MAX_KEY_PARTS}}}"""
 )
+_LONG_WORD = re.compile(rf"\b\w{{{MAX_WORD_LENGTH}}}")  # and a number takes 100 bytes a digit
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -48,6 +55,14 @@ def _check_size(what: object, size: int, max_bytes: int) -> None:
         raise InputError(f"{what} is larger than the limit of {max_bytes >> 20} MiB")
 
 
+def check_marks(what: object, text: str, marks: str, limit: int) -> None:
+    """A parser's time and memory follow the count of values, which these marks bound."""
+    if len(text) > limit and sum(map(text.count, marks)) > limit:
+        raise InputError(
+            f"{what} holds too many values: the limit is {limit:,} of the marks {marks!r}"
+        )
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     if "\0" in str(path):
@@ -62,6 +77,9 @@ def _reading(path: Path) -> Iterator[None]:
 
 def read_toml(path: Path, model: type[Model]) -> Model:
     text = read_text(path, MAX_TOML_BYTES)
+    check_marks(path, text, "=,.[{", MAX_TOML_MARKS)
+    if _LONG_WORD.search(text):
+        raise InputError(f"{path} has a word or number of {MAX_WORD_LENGTH} characters or more")
     if _LONG_KEY.search(text):
         raise InputError(f"{path} nests a key more than {MAX_KEY_PARTS} dotted parts deep")
     try:
@@ -77,6 +95,8 @@ def validate(model: type[Model], content: Mapping[str, Any], source: str) -> Mod
     try:
         return model.model_validate(content)
     except ValidationError as error:
+        if (count := error.error_count()) > _MOST_PROBLEMS:  # listing them would take long
+            raise InputError(f"{source} has {count:,} faults; is it the right file?") from error
         problems = [_explain(problem, model) for problem in error.errors()[:5]]
         raise InputError(f"{source}: {'; '.join(problems)}") from error
 
@@ -134,10 +154,24 @@ def read_rows(path: Path) -> Iterator[Row]:
     also a header written as a comment, as numpy writes it.
     """
     lines = _lines(path)
-    first = list(itertools.islice(lines, 50))
+    first, size = list[str](), 0
+    while len(first) < 50 and size < 2**20 and (line := next(lines, "")):
+        first.append(line)
+        size += len(line)
     separator = _separator(first)
-    reader = csv.reader(itertools.chain(first, lines), delimiter=separator, skipinitialspace=True)
-    comment, begun = None, False
+    comment, last_row_line = None, 0
+
+    def bounded() -> Iterator[str]:
+        for number, line in enumerate(itertools.chain(first, lines)):
+            if number - last_row_line > MAX_EMPTY_LINES:
+                raise InputError(
+                    f"{path} has no row in the {MAX_EMPTY_LINES:,} lines after line {last_row_line}"
+                )
+            if len(line) > MAX_ROW_CELLS:
+                check_marks(f"{path}, line {number + 1}", line, separator, MAX_ROW_CELLS)
+            yield line
+
+    reader = csv.reader(bounded(), delimiter=separator, skipinitialspace=True)
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]
@@ -150,9 +184,9 @@ def read_rows(path: Path) -> Iterator[Row]:
                 continue
             if separator != ",":
                 cells = [c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c for c in cells]
-            if comment and not begun and _heads(comment.cells, cells):
+            if comment and not last_row_line and _heads(comment.cells, cells):
                 yield comment
-            begun = True
+            last_row_line = reader.line_num
             yield Row(reader.line_num, cells)
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from error
@@ -175,8 +209,9 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 def _separator(lines: list[str]) -> str:
-    # Commas come last, since they may be decimal marks.
-    votes = Counter(next((mark for mark in "\t;|," if mark in line.strip()), "") for line in lines)
+    votes = Counter(
+        next((mark for mark in _SEPARATORS if mark in line.strip()), "") for line in lines
+    )
     del votes[""]
     return votes.most_common(1)[0][0] if votes else ","
 

@@ -10,7 +10,7 @@ from sdrsearch.errors import InputError
 Quantity = float | str
 Range = str | tuple[Quantity, Quantity] | list[Quantity]
 
-_NUMBER_AND_UNIT = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?)\s*([a-zµμ/]*)")
+_NUMBER_AND_UNIT = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,3})?)\s*([a-zµμ/]*)")
 _PREFIXES = {"": "1", "k": "1e3", "m": "1e6", "g": "1e9"}
 # Nobody tunes in millihertz, so "m" is mega in any letter case.
 _HERTZ = {p + unit: scale for p, scale in _PREFIXES.items() for unit in ("", "hz", "sps", "s/s")}
@@ -25,7 +25,7 @@ def _parse(value: Quantity, scales: Mapping[str, str], name: str, examples: str)
         number = float(Decimal(match[1]) * Decimal(scales[match[2]]))
         if math.isfinite(number):
             return number
-    raise InputError(f"{name}: cannot read {value!r}; write it like {examples}")
+    raise InputError(f"{name}: cannot read {value!r:.60}; write it like {examples}")
 
 
 def parse_hz(value: Quantity, name: str = "frequency") -> float:
@@ -40,7 +40,7 @@ def parse_range_hz(value: Range, name: str = "band") -> tuple[float, float]:
     """Read "400M:528M" or a pair, as (low_hz, high_hz)."""
     ends = value.split(":") if isinstance(value, str) else value
     if not isinstance(ends, tuple | list) or len(ends) != 2:
-        raise InputError(f"{name}: cannot read {value!r}; write it as LOW:HIGH, like 400M:528M")
+        raise InputError(f"{name}: cannot read {value!r:.60}; write it as LOW:HIGH, like 400M:528M")
     low_hz, high_hz = (parse_hz(end, name) for end in ends)
     if low_hz >= high_hz:
         raise InputError(

@@ -20,6 +20,7 @@ Floats = NDArray[np.float64]
 _LAYOUT = "date, time, hz_low, hz_high, hz_step, samples, dB, ..."
 _NO_VALUE = re.compile(r"|n/?a|[+-]?(nan(\(ind\))?|1\.#\w+)", re.IGNORECASE)
 _MAX_DB = 400
+_MAX_HEADINGS = 1000
 _MAX_CROPPED_EXTRA = 2  # rtl_power -c rounds its edges inwards and its values outwards
 
 
@@ -51,8 +52,14 @@ def read_sweeps(path: str | Path) -> SweepCells:
     """Cells with no finite value are left out, and so is a last row that was cut short."""
     totals: dict[tuple[float, float, int], Floats] = {}
     cut_short: InputError | None = None
+    headings = 0
     for row in read_rows(Path(path)):
-        if _is_heading(row):
+        if headings := headings + 1 if _is_heading(row) else 0:
+            if headings > _MAX_HEADINGS:
+                raise InputError(
+                    f"{path}: the {_MAX_HEADINGS:,} rows up to line {row.line} are not like "
+                    f"`{_LAYOUT}`; is it a sweep's file?"
+                )
             continue
         if cut_short:
             raise cut_short

@@ -90,7 +90,8 @@ class _Bench(Strict):
 def bench_path(options: RadioOptions) -> Path:
     """--bench, else SDRSEARCH_BENCH, else bench.toml in the user's configuration folder."""
     named = options.bench or os.environ.get("SDRSEARCH_BENCH")
-    return Path(named or platformdirs.user_config_path("sdrsearch") / "bench.toml").expanduser()
+    usual = platformdirs.user_config_path("sdrsearch") / "bench.toml"
+    return Path(os.path.expanduser(named or usual))  # noqa: PTH111 (Path's raises)
 
 
 def named_radios(options: RadioOptions) -> dict[str, RadioOptions]:

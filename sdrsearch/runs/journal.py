@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ from sdrsearch.files import writing
 
 FORMAT_VERSION = 1
 JOURNAL_NAME = "journal.jsonl"
+MAX_LINE_BYTES = 2**29
+_USUAL_LINE_BYTES = 2**20
 
 Record = dict[str, Any]
 
@@ -141,10 +143,24 @@ def _column(values: list[Any]) -> NDArray[Any]:
         return np.fromiter(values, dtype=object, count=len(values))
 
 
+def _lines(file: IO[bytes], path: Path) -> Iterator[bytes]:
+    while line := file.readline(_USUAL_LINE_BYTES):
+        if len(line) == _USUAL_LINE_BYTES and not line.endswith(b"\n"):
+            if line.endswith(b"\0"):  # what a power cut leaves at a file's end
+                return
+            if not line.startswith(b'{"event":'):
+                raise InputError(f"{path} is damaged, or is not a run's journal")
+            rest = file.readline(MAX_LINE_BYTES)
+            if len(rest) == MAX_LINE_BYTES:
+                raise InputError(f"{path} has a line over the limit of {MAX_LINE_BYTES >> 20} MiB")
+            line += rest
+        yield line
+
+
 def _read(path: Path, prefix: bytes = b"") -> Iterator[Record]:
     try:
         with path.open("rb") as file:
-            for number, line in enumerate(file, 1):
+            for number, line in enumerate(_lines(file, path), 1):
                 # A line with no ending was torn by a kill or a full disk.
                 if line.endswith(b"\n") and line.startswith(prefix):
                     try:

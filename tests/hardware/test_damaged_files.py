@@ -19,6 +19,7 @@ from scipy.io import wavfile
 
 from sdrsearch.errors import InputError
 from sdrsearch.jobs.radios import RadioOptions, opened
+from sdrsearch.runs.journal import load_run
 from sdrsearch_hardware.power import Welch
 from sdrsearch_hardware.recordings import open_recording
 from sdrsearch_hardware.sweep_files import read_sweeps
@@ -169,3 +170,27 @@ def test_a_long_list_is_refused_at_its_first_bad_entry():
         with pytest.raises(InputError) as refusal:
             use(name)
         assert refusal.value.__cause__.error_count() == 1
+
+
+def long_name():
+    (item := tarfile.TarInfo("x")).type, item.size = tarfile.GNUTYPE_LONGNAME, 2**32
+    return item.tobuf()
+
+
+BEYOND_LIMITS = {
+    "words.csv": (lambda: b"some words\n" * 2000, read_sweeps, "is it a sweep's file"),
+    "empty.csv": (lambda: b"\n" * 2**21, read_sweeps, "no row in the"),
+    "wide.csv": (lambda: b"1," * 2**22, read_sweeps, "too many values"),
+    "x.sigmf-meta": (lambda: b"[]," * 2**21, open_recording, "too many values"),
+    "many.sigmf": (lambda: tarfile.TarInfo("x").tobuf() * 1001, open_recording, "1,000 files"),
+    "name.sigmf": (long_name, open_recording, "not a SigMF archive"),
+    "journal.jsonl": (lambda: b"x" * 2**21, load_run, "not a run's journal"),
+}
+
+
+@pytest.mark.parametrize("name", BEYOND_LIMITS)
+def test_a_file_beyond_a_limit_is_refused_before_it_is_parsed(name):
+    content, read, message = BEYOND_LIMITS[name]
+    Path(name).write_bytes(content())
+    with pytest.raises(InputError, match=message):
+        read(name)

@@ -55,10 +55,13 @@ def test_a_file_past_the_limit_is_refused():
     [
         ("a" + ".a" * 100_000 + " = 1", "dotted parts"),
         ("[a" + ' . "a"' * 100_000 + "]", "dotted parts"),
-        ("a = " + "9" * 5000, "not valid TOML"),
+        ("a = " + "9" * 5000, "number of 1000 characters"),
+        ("a = [" + "1," * 500_000 + "]", "too many values"),
+        ("#" * (4 * 2**20 + 1), "limit of 4 MiB"),
+        ("".join(f"k{n} = 1\n" for n in range(2000)), "2,000 faults"),
         ("a = " + "[" * 100_000, "too deeply"),
     ],
-    ids=["key", "table", "number", "nesting"],
+    ids=["key", "table", "number", "values", "size", "keys", "nesting"],
 )
 def test_toml_beyond_reason_is_refused(tmp_path, text, message):
     (path := tmp_path / "x.toml").write_text(text)

@@ -15,24 +15,28 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from sdrsearch.errors import InputError
-from sdrsearch.files import validate
+from sdrsearch.files import check_marks, validate
 from sdrsearch_hardware.recordings.raw import interleaved_reader
 from sdrsearch_hardware.recordings.recording import MAX_CENTER_HZ, Contents, Segment
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
 MAX_META_BYTES = 64 * 2**20
+MAX_META_MARKS = 4_000_000
+MAX_MEMBERS = 1000
 MAX_CHANNELS = 64
 MAX_CAPTURES = 500_000
 _DATATYPE = re.compile(r"c(f32|f64|[iu](?:8|16|32))(?:_([lb])e)?")
 
 _Open = Callable[[], AbstractContextManager[IO[bytes]]]
+_Archive = tarfile.TarFile | zipfile.ZipFile
+_Member = tarfile.TarInfo | zipfile.ZipInfo
 
 
 class _Fields(BaseModel):
@@ -74,36 +78,61 @@ def read_pair(meta_path: Path, channel: int | None) -> Contents:
 
 
 def read_archive(path: Path, channel: int | None) -> Contents:
-    with _archive(path) as (sizes, open_member):
+    """Nothing is unpacked to disk."""
+    with _archive(path) as archive:
+        members = _members(archive, path)
         # macOS adds a "._" twin of each file that it packs.
-        metas = [n for n in sizes if n.endswith(META) and not Path(n).name.startswith("._")]
-        if len(metas) != 1 or (data := metas[0].removesuffix(META) + DATA) not in sizes:
+        metas = [n for n in members if n.endswith(META) and not Path(n).name.startswith("._")]
+        if len(metas) != 1 or not (data := members.get(metas[0].removesuffix(META) + DATA)):
             raise InputError(
                 f"{path} must hold one {META} file and its {DATA}; "
                 f"unpack it and name the {META} file to read"
             )
-        with open_member(metas[0]) as file:
+        with _open_member(archive, members[metas[0]]) as file:
             meta = _parse(file, path)
 
     @contextmanager
     def open_data() -> Iterator[IO[bytes]]:
-        with _archive(path) as (_, open_member), open_member(data) as file:
+        with _archive(path) as archive, _open_member(archive, data) as file:
             yield file
 
-    return _contents(path, meta, open_data, sizes[data], channel)
+    size = data.size if isinstance(data, tarfile.TarInfo) else data.file_size
+    return _contents(path, meta, open_data, size, channel)
+
+
+def _members(archive: _Archive, path: Path) -> dict[str, _Member]:
+    if isinstance(archive, zipfile.ZipFile):
+        return {item.filename: item for item in archive.infolist()}
+    items = list(itertools.islice(archive, MAX_MEMBERS + 1))
+    if len(items) > MAX_MEMBERS:
+        raise InputError(
+            f"{path} holds over {MAX_MEMBERS:,} files; unpack it and name a {META} file"
+        )
+    return {item.name: item for item in items if item.isfile()}
+
+
+def _open_member(archive: Any, member: _Member) -> IO[bytes]:
+    opener = archive.open if isinstance(member, zipfile.ZipInfo) else archive.extractfile
+    file: IO[bytes] = opener(member)
+    return file
+
+
+class _BoundedTarInfo(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        if not self.isfile() and self.size > 2**20:  # tarfile reads a long name whole
+            raise tarfile.ReadError
+        return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
 
 
 @contextmanager
-def _archive(path: Path) -> Iterator[tuple[dict[str, int], Callable[[str], IO[bytes]]]]:
-    """The size of each file within, and a way to open one. Nothing is unpacked to disk."""
+def _archive(path: Path) -> Iterator[_Archive]:
     try:
-        if path.suffix.lower() == ".zip":
-            with zipfile.ZipFile(path) as zipped:
-                yield {item.filename: item.file_size for item in zipped.infolist()}, zipped.open
-        else:
-            with tarfile.open(path) as tar:
-                sizes = {item.name: item.size for item in tar if item.isfile()}
-                yield sizes, tar.extractfile  # type: ignore[misc]
+        with (
+            zipfile.ZipFile(path)
+            if path.suffix.lower() == ".zip"
+            else tarfile.open(path, tarinfo=_BoundedTarInfo)
+        ) as archive:
+            yield archive
     except (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError) as error:
         raise InputError(f"{path} is cut short or not a SigMF archive; copy it again") from error
     except RuntimeError as error:  # a zip with a password, or packed in an unusual way
@@ -114,6 +143,7 @@ def _parse(file: IO[bytes], path: Path) -> _Meta:
     text = file.read(MAX_META_BYTES + 1)
     if len(text) > MAX_META_BYTES:
         raise InputError(f"{path}: the metadata is over the limit of {MAX_META_BYTES >> 20} MiB")
+    check_marks(f"{path}: the metadata", text.decode("latin-1"), ",[{", MAX_META_MARKS)
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
