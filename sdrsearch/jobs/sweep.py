@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
@@ -25,6 +25,7 @@ from sdrsearch.units import (
     parse_range_hz,
     parse_seconds,
 )
+from sdrsearch_hardware.droop import measure_droop
 from sdrsearch_hardware.headroom import MOST_CLIPPED, backed_off
 from sdrsearch_hardware.power import Spectrum, Welch, band_energies
 from sdrsearch_hardware.radio import Radio, RadioInfo
@@ -36,6 +37,7 @@ MAX_INTERVAL_S = 86_400
 DEFAULT_BIN_HZ = 25e3
 _LINES_PER_BIN = 2
 _LEAST_FRAMES = 4
+_FLAT_SHARE = 0.2  # of a tuning, around its centre
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Swept:
     sweeps: int
     bins: int
     clipped_rows: int
+    droop_remains: bool
+    """True if the passband could not be learnt, so that levels dip at each tuning's edges."""
     radio_time_s: float
     status: str = "finished"
 
@@ -65,6 +69,8 @@ class Swept:
         )
         if self.clipped_rows:
             text += f"\nRows with clipping, and so false levels: {self.clipped_rows}. Lower --gain."
+        if self.droop_remains:
+            text += "\nThe passband could not be learnt, so levels dip at the edges of each row."
         return text
 
 
@@ -98,6 +104,18 @@ class _Sweeper:
         samples = (interval_s / tunings - info.retune_s) * info.sample_rate_hz
         frames = max(_LEAST_FRAMES, int(samples / self._welch.hop) - 1)
         self._samples = self._welch.samples_for(frames)
+        self._passband: Floats | float = 1.0
+
+    def learn_passband(self) -> bool:
+        """False if it matters and could not be learnt."""
+        info, size = self._radio.info, self._welch.fft_size
+        width_hz = self.bins * self._bin_hz
+        if width_hz < _FLAT_SHARE * info.usable_hz:
+            return True
+        if droop := measure_droop(self._radio, self._low_hz + width_hz / 2):
+            half_hz = info.sample_rate_hz / 2
+            self._passband = droop.gain_at(np.linspace(-half_hz, half_hz, size, endpoint=False))
+        return droop is not None
 
     def rows(self) -> Iterator[_Row]:
         for first in range(0, self.bins, self._bins_per_row):
@@ -130,7 +148,7 @@ class _Sweeper:
                 "oscillator is unlocked; plug it in again, or leave that frequency out"
             )
         lines = (edges_hz - center_hz) / line_hz
-        power = band_energies(spectrum.power, lines[:-1], lines[1:])
+        power = band_energies(spectrum.power / self._passband, lines[:-1], lines[1:])
         return power * 10 ** (lowered_db / 10), spectrum.clipped > MOST_CLIPPED
 
     def _listen(self) -> Spectrum:
@@ -167,6 +185,10 @@ def _band_and_bin(
     if bin_hz < 1:
         raise InputError(f"--bin is {bin}; it must be 1 Hz or more")
     return None if band is None else parse_range_hz(band, "--band"), bin_hz
+
+
+def _clock_of(radio: Radio) -> Callable[[], float]:
+    return (lambda: radio.elapsed_s) if radio.info.virtual_clock else time.monotonic
 
 
 def _csv_path(out: str | Path | None, save: bool) -> Path | None:
@@ -214,9 +236,11 @@ def sweep(
             stack.enter_context(writing(path))
             path.parent.mkdir(parents=True, exist_ok=True)
             file = stack.enter_context(path.open("x", encoding="ascii", buffering=1))
-        began, began_s = datetime.now(), time.monotonic()
         sweeps, clipped_rows, passed_s = 0, 0, 0.0
         try:
+            flat = sweeper.learn_passband()
+            clock = _clock_of(radio)
+            began, began_s = datetime.now(), clock()
             while not sweeps or passed_s < end_s:
                 stamp = began + timedelta(seconds=passed_s)
                 for row in sweeper.rows():
@@ -229,8 +253,7 @@ def sweep(
                         listener(RowMeasured(sweeps, row.low_hz, text))
                     clipped_rows += row.clipped
                 sweeps += 1
-                virtual = radio.info.virtual_clock
-                passed_s = radio.elapsed_s if virtual else time.monotonic() - began_s
+                passed_s = clock() - began_s
         except (KeyboardInterrupt, RadioError) as error:
             if path and not file.tell():
                 path.unlink()  # or the next try would be refused
@@ -238,4 +261,4 @@ def sweep(
                 error.add_note(f"What was measured is stored in {path}")
             raise
         stored = str(path) if path else None
-        return Swept(stored, sweeps, sweeper.bins, clipped_rows, radio.elapsed_s)
+        return Swept(stored, sweeps, sweeper.bins, clipped_rows, not flat, radio.elapsed_s)

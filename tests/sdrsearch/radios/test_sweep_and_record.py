@@ -32,6 +32,31 @@ def test_sweep_gives_true_levels_in_frequency_order(cli, radio):
     assert cells.power[~near] / floor_mw == pytest.approx(1, abs=0.25), "no DC spike shows"
 
 
+@pytest.mark.parametrize("crowded", [False, True])
+def test_sweep_takes_the_droop_out_of_the_floor_and_of_signals(cli, radio, crowded):
+    """Stations fill every 200 kHz channel, or just one in the middle and one at a tuning's edge."""
+    snrs_db = np.random.default_rng(0).uniform(6, 22, 200)
+    channels = range(200) if crowded else (66, 79)
+    Path("scene.toml").write_text(
+        'receiver = {preset = "ideal", droop_db = 3, ripple_db = 0.3, edge_db = 12, dc_db = 20}\n'
+        + "".join(
+            f"[[emitters]]\ncenter_hz = {420.1e6 + 200e3 * n}\nwidth_hz = 200e3\n"
+            f"snr_db = {snrs_db[n]}\n"
+            for n in channels
+        )
+    )
+    cli("sweep", *radio, "-f", "432.8M:445.6M:25k", "-i", 0.2, "a.csv")
+    measured = read_sweeps("a.csv").power.reshape(-1, 8)[:, 2:6].mean(axis=1)
+    snrs = np.where(np.isin(np.arange(200), channels), 10 ** (snrs_db / 10), 0)[64:128]
+    expected = 10**-4.6 * 0.025 * (1 + snrs)
+    assert 10 * np.log10(measured / expected) == pytest.approx(0, abs=0.45)
+
+
+def test_sweep_says_when_the_droop_remains(cli, radio):
+    Path("scene.toml").write_text('receiver = {tuning_range_hz = "433M:434M"}')
+    assert "levels dip" in cli("sweep", *radio, "-f", "432M:435M", "-i", 0, "a.csv").out
+
+
 def test_a_bin_may_be_wider_than_a_tuning(cli, radio):
     cli("sweep", *radio, "-f", "500M:520M:10M", "-i", "0.05", "-1", "wide.csv")
     assert 10 * np.log10(read_sweeps("wide.csv").power) == pytest.approx([-36, -36], abs=0.1)
@@ -40,7 +65,9 @@ def test_a_bin_may_be_wider_than_a_tuning(cli, radio):
 def test_sweeps_repeat_at_the_interval_for_the_duration(cli, radio):
     command = ["sweep", *radio, "-f", "430M:436M", "--bin", "1M", "-i", "50ms", "-e", "0.19"]
     result = cli(*command, "--out", "folder", "--json").json
-    assert result["sweeps"] == 4 and result["radio_time_s"] == pytest.approx(0.2, rel=0.02)
+    learning_s = 20 * (2e-3 + 8192 / 4e6)
+    assert result["sweeps"] == 4
+    assert result["radio_time_s"] - learning_s == pytest.approx(0.2, rel=0.02)
     assert len(Path("folder/sweep.csv").read_text().splitlines()) == 8
     assert "already exists" in cli(*command, "--out", "folder").err
 
