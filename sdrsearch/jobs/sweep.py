@@ -114,7 +114,8 @@ class _Sweeper:
             return True
         if droop := measure_droop(self._radio, self._low_hz + width_hz / 2):
             half_hz = info.sample_rate_hz / 2
-            self._passband = droop.gain_at(np.linspace(-half_hz, half_hz, size, endpoint=False))
+            lines_hz = np.linspace(-half_hz, half_hz, size, endpoint=False)
+            self._passband = np.asarray(droop.gain_at(lines_hz), float)
         return droop is not None
 
     def rows(self) -> Iterator[_Row]:
