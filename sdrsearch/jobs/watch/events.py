@@ -139,7 +139,7 @@ def describe(report: Record) -> str:
     kind = report["event"]
     when = report["at"][:23].replace("T", " ") if report["at"] else f"{report['time_s']:9.3f} s"
     if kind == "lost":
-        what = f"{report['reason']}; trying to reconnect"
+        what = f"reconnecting by itself: {report['reason']}"
     elif kind == "gap":
         lost_s = report["time_s"] - report["from_s"]
         what = f"{format_seconds(lost_s)} unobserved: {report['reason']}"

@@ -128,7 +128,7 @@ def test_spectra_keep_under_their_cap_and_reach_the_end(duration):
     assert last["time_s"] > 280
 
 
-def test_it_survives_a_restart_of_the_pluto(pyadi_iio):
+def test_it_survives_a_restart_of_the_pluto(pyadi_iio, caplog):
     before, after = (
         Scene(emitters=[{"center_hz": hz, "snr_db": 20}], receiver={"preset": "pluto"})
         for hz in (433.5125e6, 434.5125e6)
@@ -155,18 +155,20 @@ def test_it_survives_a_restart_of_the_pluto(pyadi_iio):
         with pytest.raises(KeyboardInterrupt):
             sdrsearch.watch(f"pluto:{uri}", out="run", listeners=[script], **options)
     assert seen[-1].peak_hz == 434.5125e6
+    assert "power-cycle" not in caplog.text
     gap = next(event for event in seen if isinstance(event, Gap) and "lost" in event.reason)
     assert gap.time_s - gap.from_s > 0.5
     assert replay(sdrsearch.load_run("run")).unobserved_s >= gap.time_s - gap.from_s - 1e-5
 
 
-def test_a_radio_that_stays_lost_is_an_error(pyadi_iio):
+def test_a_radio_that_stays_lost_is_an_error(pyadi_iio, caplog):
     with ExitStack() as serving:
         uri = serving.enter_context(emulate_pluto()).uri
         options = {"band": "433M:435M", "duration": 1, "listeners": [lambda _: serving.close()]}
         with pytest.raises(sdrsearch.RadioError, match="did not come back"):
             sdrsearch.watch(f"pluto:{uri}", out="run", **options)
     assert [event["event"] for event in reports(sdrsearch.load_run("run"))] == ["lost", "gap"]
+    assert caplog.text.count("could not be put back") == 1
 
 
 @pytest.mark.parametrize(
