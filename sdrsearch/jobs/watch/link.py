@@ -1,6 +1,8 @@
 """The radio of a long watch: its clock, and getting it back when it is lost."""
 
+import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from datetime import datetime
@@ -17,6 +19,8 @@ from sdrsearch_hardware.receiver import Receiver
 Opener = Callable[[], AbstractContextManager[Radio]]
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.2, 5.0
+_TUNINGS_FOR_SHOULDERS = 8
+"""With fewer, hearing a seventh more at each does not save a tuning."""
 _BACK_OFF_S = 60.0
 """A gain that was lowered against clipping is tried at its full value again after this long."""
 
@@ -35,7 +39,8 @@ class Link:
 
     def prepare(self, grid: Grid, rng: np.random.Generator, draw: bool) -> Receiver:
         self._grid = grid
-        self._receiver_on = partial(Receiver, grid=grid, rng=rng, draw=draw)
+        wide = grid.high_hz - grid.low_hz > _TUNINGS_FOR_SHOULDERS * self._info.usable_hz
+        self._receiver_on = partial(Receiver, grid=grid, rng=rng, draw=draw, shoulders=wide)
         self._receiver = self._receiver_on(self.radio)
         return self._receiver
 
@@ -98,7 +103,27 @@ class Link:
         self._backed_off_s = self._last = None
 
     def reopen(self, query: Query, until_s: float) -> bool:
-        """Try, ever less often, until the radio answers this query. False if time runs out."""
+        """Try, ever less often, until the radio answers this query. False if time runs out.
+
+        What a driver advises about a radio that it has lost matters only if that stays lost.
+        """
+        log, advice = logging.getLogger("sdrsearch"), deque[logging.LogRecord](maxlen=1)
+
+        def hold_back(record: logging.LogRecord) -> bool:
+            advice.append(record)
+            return False
+
+        log.addFilter(hold_back)
+        is_back = False
+        try:
+            is_back = self._retry(query, until_s)
+        finally:
+            log.removeFilter(hold_back)
+            if advice and not is_back:
+                log.handle(advice[0])
+        return is_back
+
+    def _retry(self, query: Query, until_s: float) -> bool:
         assert self._opener
         wait_s = _FIRST_RETRY_S
         while True:

@@ -81,6 +81,7 @@ class Vigil:
             searched,
             options.min_snr_ratio,
             link.radio.gain_db,
+            2 * info.sample_rate_hz / grid.step_hz,
             options.false_alarms / DAY_S,
             _dwell_s(options, layout, searched, info.retune_s),
             options.hold,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sdrsearch.spectrum.contrast import Term, contrast
 from sdrsearch.spectrum.layout import Capture, Floats, Indices, Layout, Mask
 from sdrsearch.spectrum.passband import Passband
+from sdrsearch.spectrum.watch.aliases import Aliases
 from sdrsearch.spectrum.watch.plateaus import Plateaus
 from sdrsearch.spectrum.watch.swells import Swells
 
@@ -46,10 +47,17 @@ class Evidence:
         offset = slot - self.first
         return 0 <= offset < len(self.snr) and bool(self.terms[Term.LOOKS, offset] > 0)
 
+    def summed(self, slots: slice) -> Floats:
+        """Each term's sum over those of these slots that it has and that share no noise."""
+        start, stop = slots.start - self.first, slots.stop - self.first
+        return np.asarray(self.terms[:, max(start, start % 2) : max(stop, 0) : 2].sum(axis=1))
+
     def fall(self, later: "Evidence", slot: int) -> float:
         """A slot's level over that in a later capture at the same tuning, using no passband."""
         falls = self.capture.energies / np.maximum(later.capture.energies, 1e-30)
-        quiet = self.snr <= np.median(self.snr)
+        heard = self.terms[Term.LOOKS] > 0
+        quiet = heard & (self.snr <= min(np.median(self.snr), self.snr[slot - self.first] / 4))
+        quiet = quiet if self.lift == 1 and quiet.any() else heard
         return float(falls[slot - self.first] / np.median(falls[quiet]) * self.lift / later.lift)
 
     def above(self, squelch: float) -> tuple[Floats, Floats]:
@@ -78,14 +86,19 @@ class Scales:
     """Weighs captures. Each gives its own floor, so drift and steps of the floor show nothing."""
 
     def __init__(
-        self, layout: Layout, min_snr: float, full_gain_db: float, busy: NDArray[np.int16]
+        self,
+        layout: Layout,
+        min_snr: float,
+        full_gain_db: float,
+        busy: NDArray[np.int16],
+        aliases: Aliases,
     ) -> None:
         """`busy` is by slot, and above 0 where an emitter must be kept out of the passband."""
         self._layout, self._min_snr, self._busy = layout, min_snr, busy
-        self._full_gain_db = full_gain_db
+        self._full_gain_db, self._aliases = full_gain_db, aliases
         self._size = min(max(_RING_ENERGIES // layout.width, 2 * _FIRST_FIT), _RING)
         self._rings: dict[float, _Ring] = {}
-        self._count = 0
+        self._count = self._stays = self._center = 0
         self._distrusted_until = np.zeros(layout.width, int)
         self.plateaus = Plateaus(layout)
         self.swells = Swells()
@@ -95,6 +108,9 @@ class Scales:
     @property
     def ready(self) -> bool:
         return any(ring.passband for ring in self._rings.values())
+
+    def worth_at(self, center: int) -> Floats:
+        return self._aliases.deafened(self.worth, center)
 
     def forget(self) -> None:
         """The receiver may have changed."""
@@ -125,8 +141,13 @@ class Scales:
             self._teach(ring, capture)
         return self._release(ring)
 
-    def weigh(self, capture: Capture, routine: bool) -> list[Evidence]:
-        """The first captures at a gain are held back until there are enough for a passband."""
+    def weigh(self, capture: Capture, routine: bool, tracing: bool) -> list[Evidence]:
+        """The first captures at a gain are held back until there are enough for a passband.
+
+        `tracing` says that the capture follows a signal to its edge, and so may be filled by it.
+        """
+        self._stays = self._stays + 1 if capture.center == self._center else 0
+        self._center = capture.center
         if capture.gain_db not in self._rings:
             self._rings[capture.gain_db] = _Ring(deque(maxlen=self._size))
         ring = self._rings[capture.gain_db]
@@ -138,13 +159,13 @@ class Scales:
                 self._teach(ring, capture)
         elif not ring.passband and ring.lessons >= _MOST_FIRST_LESSONS:
             self._teach(ring, capture)
-        return self._release(ring)
+        return self._release(ring, tracing)
 
-    def _release(self, ring: _Ring) -> list[Evidence]:
+    def _release(self, ring: _Ring, tracing: bool = False) -> list[Evidence]:
         if not ring.passband:
             return []
         waiting, ring.waiting = ring.waiting, []
-        return [self._evidence(capture, ring) for capture in waiting]
+        return [self._evidence(capture, ring, tracing) for capture in waiting]
 
     def _teach(self, ring: _Ring, capture: Capture) -> None:
         ring.captures.append(capture)
@@ -178,7 +199,7 @@ class Scales:
         ring.floor = float(np.quantile(np.median(energies / ring.passband.shape, axis=1), 0.25))
         ring.unfitted, ring.visits = 0, Counter(centers.tolist())
 
-    def _evidence(self, capture: Capture, ring: _Ring) -> Evidence:
+    def _evidence(self, capture: Capture, ring: _Ring, tracing: bool) -> Evidence:
         passband, layout = ring.passband, self._layout
         assert passband
         energies, looks = capture.energies[None].astype(float), np.array([capture.looks])
@@ -189,21 +210,27 @@ class Scales:
         ratio = energies / (floor * reference)
         over_others = floor / ring.floor
         floor *= float(passband.shape[layout.reach // 2]) / 10 ** (capture.gain_db / 10)
-        lift = self.plateaus.lift(capture, floor, ratio[0], capture.looks / passband.dispersion)
+        own_looks, may_be_filled = (
+            capture.looks / passband.dispersion,
+            tracing or busy.mean() > 0.95,
+        )
+        lift = self.plateaus.lift(capture, floor, ratio[0], own_looks, bool(may_be_filled))
         if capture.gain_db < self._full_gain_db and lift == 1 and over_others > _FILLED:
             lift = over_others
+        reference_looks = reference_looks[0] * (self._distrusted_until <= self._count)
         terms = contrast(
             passband,
             self.swells.flattened(ratio[0] * lift)[None],
-            reference_looks * (self._distrusted_until <= self._count),
+            self._aliases.deafened(reference_looks, capture.center)[None],
             looks,
-            looks * max(ring.visits[capture.center], 1),
+            looks * (max(ring.visits[capture.center], 1) + self._stays),
             np.array([capture.dwell_s]),
             np.array([capture.clipped]),
             self._min_snr,
-            busy=busy,
+            layout.shoulders,
+            busy,
         )[0]
-        self.worth = (terms[Term.LOOKS] > 0) / (1 + 2 * passband.spurs / min(self._min_snr, 1))
+        self.worth = (reference_looks > 0) / (1 + 2 * passband.spurs / min(self._min_snr, 1))
         return Evidence(
             capture,
             capture.center - layout.reach,

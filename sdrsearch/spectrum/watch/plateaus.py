@@ -1,4 +1,7 @@
-"""Signals that fill whole tunings: the true floor is carried in from tunings that hear an edge."""
+"""Signals that fill whole tunings.
+
+The true floor is carried in from tunings that hear an edge, or from the pauses between pulses.
+"""
 
 import math
 from dataclasses import dataclass
@@ -11,6 +14,8 @@ _STEP = math.sqrt(2)
 """Floors that differ by more than this may differ by a signal. Half way to 3 dB."""
 _STEP_PAST_AN_EDGE = 4.0
 """A tuning that hears the far edge has its own floor, which a slope may have raised meanwhile."""
+_PULSE = 2.0
+"""A floor this far above its own recent lowest may be a pulse."""
 _SIDES = (-1, 1)
 
 
@@ -35,19 +40,26 @@ class Plateaus:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._visits: dict[int, _Visit] = {}
+        self._quietest: dict[tuple[int, float], tuple[int, float]] = {}
+        """By cell and gain: the number and the floor of a recent capture with the lowest."""
         self._count = 0
         self._oldest = 12 * layout.tiles + 50
         self.seams: dict[int, int] = {}
         """By cell, the tunings between two whose floors differ, which would show why."""
 
-    def lift(self, capture: Capture, floor: float, ratio: Floats, looks: float) -> float:
-        """A capture's own floor over the true one: 1, unless a signal fills it."""
+    def lift(
+        self, capture: Capture, floor: float, ratio: Floats, looks: float, in_a_signal: bool
+    ) -> float:
+        """A capture's own floor over the true one: 1, unless a signal fills it.
+
+        Only `in_a_signal` is a sudden rise taken for a pulse, and not for a step of the floor.
+        """
         self._count += 1
         cell = round(2 * capture.center / self._layout.tile_slots - 1)
         visit = _Visit(self._count, capture.center, floor, ratio, looks, dict.fromkeys(_SIDES, 1.0))
         for near in range(cell - 2, cell + 3):
             other = self._visits.get(near)
-            if other and other.center != visit.center and self._is_recent(other):
+            if other and other.center != visit.center and self._is_recent(other.number):
                 side = 1 if other.center > visit.center else -1
                 visit.lifts[side] = max(visit.lifts[side], self._lift_by(other, visit, side))
         self._visits[cell] = visit
@@ -55,10 +67,19 @@ class Plateaus:
         if cell % 2 == 0:
             for side in _SIDES:
                 self._note_seam(visit, cell, side)
-        return max(visit.lifts.values())
+        lift, rise = max(visit.lifts.values()), self._rise((cell, capture.gain_db), floor)
+        is_pulse = in_a_signal and rise > _PULSE * lift and np.quantile(ratio, 0.85) < _PULSE
+        return rise if is_pulse else lift
 
-    def _is_recent(self, visit: _Visit) -> bool:
-        return self._count - visit.number <= self._oldest
+    def _is_recent(self, number: int) -> bool:
+        return self._count - number <= self._oldest
+
+    def _rise(self, place: tuple[int, float], floor: float) -> float:
+        number, lowest = self._quietest.get(place, (0, math.inf))
+        if floor < lowest * 1.1 or not self._is_recent(number):
+            self._quietest[place] = self._count, floor
+            return 1.0
+        return floor / lowest
 
     def _lift_by(self, low: _Visit, high: _Visit, side: int) -> float:
         """A higher floor alone proves nothing: the lower tuning must hear the overlap raised."""

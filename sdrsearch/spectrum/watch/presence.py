@@ -15,8 +15,9 @@ _PAUSES_TO_WAIT = 5
 _BRIEF_HOLDS = 4
 """A transmission shorter than this many holds is a pulse."""
 _HEARD_NATS = 9.0
+_LIKELY_NATS = 2.5
 _SILENT_NATS = 5.0
-_GONE_NATS = 10.0
+_GONE_NATS = 7.0
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Presence:
             self._heard(now_s, snr)
         elif self._off_nats >= _SILENT_NATS and self.silent_since_s is None:
             self.silent_since_s = now_s
-        elif faint_nats > 1 and self.silent_since_s is None:
+        elif self._on_nats > _LIKELY_NATS and not self._off_nats and self.silent_since_s is None:
             self.heard_s = now_s
 
     def _heard(self, now_s: float, snr: float) -> None:

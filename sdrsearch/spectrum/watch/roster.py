@@ -9,8 +9,8 @@ import numpy as np
 from sdrsearch.spectrum.grouping import Group, group_emitters
 from sdrsearch.spectrum.layout import Layout
 from sdrsearch.spectrum.watch.evidence import Evidence
+from sdrsearch.spectrum.watch.outlines import Outline
 from sdrsearch.spectrum.watch.presence import LONGEST_PAUSE_S, Presence, Rules
-from sdrsearch.spectrum.watch.suspects import Outline
 
 _CORE_SLOTS_A_TUNING = 32
 _SKIRT = 10.0
@@ -76,13 +76,14 @@ class Roster:
         # What lies at its ends and is already known is a neighbour's.
         own = slots.start + np.flatnonzero(free)
         peak = int(own[np.argmax(self._snr[own])])
-        slots, snr = slice(int(own[0]), int(own[-1]) + 1), float(self._snr[peak])
+        slots = slice(int(own[0]), int(own[-1]) + 1)
+        snr = min(float(self._snr[peak]), outline.group.snr)
         first = min(max(outline.group.first, (slots.start + 1) // 2), peak // 2)
         stop = max(min(outline.group.stop, (slots.stop + 1) // 2), (peak + 1) // 2 + 1)
         top = (
             outline.group.peak if slots.start <= 2 * outline.group.peak < slots.stop else peak // 2
         )
-        group = Group(first, stop, min(max(top, first), stop - 1), snr)
+        group = Group(first, stop, min(max(top, first), stop - 1), outline.group.snr)
 
         strong = own[((own - peak) % 2 == 0) & (self._snr[own] >= min(snr / 3, snr))]
         core = strong[:: -(-min(len(strong), self._layout.reach) // _CORE_SLOTS_A_TUNING)]
@@ -91,6 +92,8 @@ class Roster:
             if self._is_part_of(known, emitter, now_s - known.appeared_s < settling_s):
                 self._widen(known, emitter)
                 return None
+        if outline.is_swell and not outline.spills_in:
+            return None
         pause_s = now_s - self.last_heard_s[peak]
         if pause_s <= LONGEST_PAUSE_S and not np.isnan(self._pause_s[peak]):
             emitter.pause_s = float(max(pause_s, self._pause_s[peak]))

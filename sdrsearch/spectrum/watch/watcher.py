@@ -10,16 +10,19 @@ import numpy as np
 from sdrsearch.spectrum.contrast import Term
 from sdrsearch.spectrum.crosscheck import Verdict
 from sdrsearch.spectrum.layout import Capture, Floats, Layout, Mask, Query, runs_of
+from sdrsearch.spectrum.watch.aliases import Aliases
 from sdrsearch.spectrum.watch.evidence import Evidence, Scales
 from sdrsearch.spectrum.watch.onsets import Onsets
+from sdrsearch.spectrum.watch.outlines import Tracer
 from sdrsearch.spectrum.watch.patrol import Patrol
 from sdrsearch.spectrum.watch.presence import Presence, Rules
 from sdrsearch.spectrum.watch.roster import Roster
-from sdrsearch.spectrum.watch.suspects import Suspect, Tracer
+from sdrsearch.spectrum.watch.suspects import Suspect
 
 if TYPE_CHECKING:
     from sdrsearch.spectrum.watch.haven import Haven
 
+_SPUR_SLOTS = 12
 _STRAYS, _STRAY_CAPTURES = 3, 1000
 """So many alarms of the receiver's own making, in so many captures, show stray spurs."""
 
@@ -30,6 +33,8 @@ class Brief:
     """By slot: false where the user wants nothing reported."""
     min_snr: float
     gain_db: float
+    rate_slots: float
+    """The sample rate, in slots."""
     alarms_per_s: float
     dwell_s: float
     hold_s: float
@@ -59,12 +64,13 @@ class Watcher:
         self.layout, self._least_level = layout, min(brief.min_snr, 1.0)
         squelch = max(brief.min_snr - 1, 0) / 4
         self.roster = Roster(layout, Rules(brief.hold_s, self._least_level, squelch / 2))
-        self._scales = Scales(layout, brief.min_snr, brief.gain_db, self.roster.taken)
+        aliases = Aliases(layout, brief.rate_slots, brief.searched, self.roster.taken)
+        self._scales = Scales(layout, brief.min_snr, brief.gain_db, self.roster.taken, aliases)
         self._onsets = Onsets(layout, brief.searched, brief.min_snr, brief.alarms_per_s, squelch)
         self.patrol = Patrol(
             layout, self._onsets, self._scales, brief.dwell_s, brief.revisit_s, move_costs_s, rng
         )
-        self._tracer = Tracer(layout, brief.searched, brief.min_snr)
+        self._tracer = Tracer(layout, brief.searched, brief.min_snr, self.roster.taken)
         self.haven: Haven | None = None
         if brief.channel_bins:
             from sdrsearch.spectrum.watch import haven  # scipy.ndimage is slow to load
@@ -81,12 +87,16 @@ class Watcher:
         self._bursts: deque[tuple[int, int]] = deque(maxlen=3)
         self._captures = 0
         self._strays_at = deque([-_STRAY_CAPTURES] * _STRAYS, maxlen=_STRAYS)
-        self._edge_query: Query | None = None
         self._routine = self._looking_for_edge = False
 
     @property
     def longest_unheard_s(self) -> float:
         return self._onsets.longest_unheard_s(self.now_s)
+
+    @property
+    def _is_sample(self) -> bool:
+        """Whether the last capture was made whatever had just been heard there."""
+        return self._routine and not self.patrol.stays
 
     def posterior(self) -> Floats:
         """By slot: where the next new emitter is."""
@@ -98,17 +108,16 @@ class Watcher:
         self._scales.forget()
         for suspect in self._suspects[:]:
             self._dismiss(suspect)
-        self._edge_query, self._looking_for_edge = None, False
         if self.haven:
             self.haven.drop()
 
     def ask(self) -> Query:
         """Doubts come first, but they never take two turns running from an overdue tile."""
         self.lesson_db = self._scales.lesson_db()
+        self._looking_for_edge = False
         if self.lesson_db is not None:
             return self.patrol.anywhere()
         overdue = None if self._routine else self.patrol.overdue(self.now_s)
-        self._looking_for_edge = False
         doubt = None if overdue or not self._scales.ready else self._doubt()
         if not (overdue or doubt) and self._routine:
             overdue = self.patrol.overdue(self.now_s)
@@ -117,9 +126,9 @@ class Watcher:
 
     def _doubt(self) -> Query | None:
         patrol = self.patrol
-        if self._edge_query:
+        if self._tracer.wanted:
             self._looking_for_edge = True
-            return self._edge_query
+            return patrol.at(self._tracer.wanted.center)
         if self._suspects:
             return self._suspects[0].query(patrol)
         if not self._routine:  # the rest may wait, and leave half the time to new emitters
@@ -135,22 +144,21 @@ class Watcher:
         return None if slot is None else patrol.beside(slot)
 
     def tell(self, capture: Capture, now_s: float) -> News:
-        self.patrol.note(now_s - self.now_s)
+        self.patrol.note(capture.center, now_s - self.now_s)
         self.now_s = now_s
         self._captures += 1
         if self.lesson_db is None:
-            news = News(self._scales.weigh(capture, self._routine))
+            news = News(self._scales.weigh(capture, self._is_sample, self._looking_for_edge))
         else:
             news = News(self._scales.learn(capture, self.lesson_db))
         for evidence in news.evidence:
             self._weigh(evidence, news)
         if self._looking_for_edge and news.evidence:
-            self._suspects[0].heard.append(news.evidence[-1])
-            self._edge_query, self._looking_for_edge = None, False
+            self._tracer.hear(self._suspects[0], news.evidence[-1])
         self._conclude(news)
         if self.haven:
             idle = self._scales.ready and not self._suspects
-            self.haven.review(now_s, self.patrol.pass_s, not self._edge_query, idle)
+            self.haven.review(now_s, self.patrol.pass_s, not self._tracer.wanted, idle)
         return news
 
     def _weigh(self, evidence: Evidence, news: News) -> None:
@@ -172,13 +180,14 @@ class Watcher:
             for suspect in sorted(new, key=lambda suspect: -suspect.snr):
                 self._suspected[suspect.slots] += 1
                 self._suspects.append(suspect)
-        news.gone += self.roster.hear(evidence, self.now_s, self._routine)
+        news.gone += self.roster.hear(evidence, self.now_s, self._is_sample)
         if self.haven:
             self.haven.hear(evidence)
 
     def _dismiss(self, suspect: Suspect) -> None:
         self._suspects.remove(suspect)
         self._suspected[suspect.slots] -= 1
+        self._tracer.start_afresh()
 
     def _is_receivers_own(self, suspect: Suspect) -> bool:
         """A lone burst is, if it lies on a spur, or where one at another frequency just did."""
@@ -188,29 +197,36 @@ class Watcher:
         repeated = any(
             abs(offset - earlier) <= 1 < abs(suspect.slot - slot) for slot, earlier in self._bursts
         )
-        self._bursts.append((suspect.slot, offset))
+        if (suspect.slot, offset) not in self._bursts:
+            self._bursts.append((suspect.slot, offset))
         return repeated or bool(self._scales.worth[offset] < 0.5)
 
+    def _learn_from(self, refuted: Suspect) -> None:
+        """What is neither low nor narrow is more likely a pulse that no second tuning caught."""
+        first = refuted.center - self.layout.reach
+        start, stop = refuted.slots.start - first, refuted.slots.stop - first
+        if refuted.swell:
+            self._scales.swells.refute(refuted.swell)
+        elif stop - start <= max(self.layout.apart, _SPUR_SLOTS):
+            self._strays_at.append(self._captures)
+            self._scales.distrust(slice(max(start, 0), stop))
+
     def _conclude(self, news: News) -> None:
-        while self._suspects and not self._edge_query:
+        while self._suspects and not self._tracer.wanted:
             suspect = self._suspects[0]
             if self.roster.taken[suspect.slot]:
                 pass
             elif suspect.verdict is None:
                 return
+            elif suspect.verdict is Verdict.BURST and suspect.on_shoulder:
+                pass  # it may have been an alias
             elif self._is_receivers_own(suspect):
-                self._strays_at.append(self._captures)
-                first = suspect.center - self.layout.reach
-                start, stop = suspect.slots.start - first, suspect.slots.stop - first
-                if suspect.swell:
-                    self._scales.swells.refute(suspect.swell)
-                else:
-                    self._scales.distrust(slice(max(start, 0), stop))
+                self._learn_from(suspect)
             else:
-                outline = self._tracer.outline(suspect, self.patrol)
-                if isinstance(outline, Query):
-                    self._edge_query = outline
+                if not (outline := self._tracer.outline(suspect)):
                     return
                 if emitter := self.roster.admit(outline, self.now_s, 2 * self.patrol.pass_s):
                     news.appeared.append((emitter, suspect.verdict is Verdict.BURST))
+                elif outline.is_swell and not self.roster.taken[suspect.slot]:
+                    self._scales.swells.refute(outline.group.snr)
             self._dismiss(suspect)

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import sdrsearch
-from sdrsearch.jobs.watch.events import Average
-from sdrsearch.spectrum.layout import Capture
+from sdrsearch.jobs.watch.events import Appeared, Average
+from sdrsearch.spectrum.layout import Capture, runs_of
+from sdrsearch.spectrum.watch.onsets import Onsets
 from sdrsearch_hardware.radio import RadioSettings
 from sdrsearch_sim.radio import SimulatedRadio
 from sdrsearch_sim.scene import Scene, random_receiver
@@ -59,9 +60,7 @@ def test_an_emitter_appears_once_and_goes_once(emitter, low_mhz, high_mhz, optio
     assert gone["time_s"] - gone["silent_s"] == pytest.approx(2.45, abs=0.2)
     assert appeared["low_hz"] == pytest.approx(low_mhz * 1e6, abs=26e3)
     assert appeared["high_hz"] == pytest.approx(high_mhz * 1e6, abs=26e3)
-    # The strongest of hundreds of briefly heard bins reads high.
-    most_db = 5 if high_mhz - low_mhz > 5 else 3
-    assert -3 <= appeared["snr_db"] - emitter["snr_db"] <= most_db
+    assert appeared["snr_db"] == pytest.approx(emitter["snr_db"], abs=1.5)
     assert not appeared["ambiguous"]
 
 
@@ -138,6 +137,55 @@ def test_flaws_that_change_with_the_tuning_give_no_event(shape):
     assert [event["peak_hz"] for event in result.events] == [410.0125e6]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_passband_that_changes_gives_no_event_before_it_is_learnt(seed):
+    radio = Fickle(Scene(band_hz="400M:416M"), RadioSettings(seed=seed))
+    radio.shape = tracking_filter
+    result = sdrsearch.watch(radio, seed=seed, duration=1, min_snr=-7, draw=True, save=False)
+    assert result.events == []
+
+
+@pytest.mark.parametrize(("period_s", "on_s"), [(3.1e-3, 1e-3), (0.1024, 2e-3)])
+def test_pulses_wider_than_a_tuning_are_one_emitter(period_s, on_s):
+    wifi = {"width_hz": 16.6e6, "snr_db": 22, "on_s": on_s}
+    channels = [wifi | {"center_hz": 2412e6, "period_s": period_s}]
+    channels += [wifi | {"center_hz": 2432e6, "period_s": 1.07 * period_s}]
+    result = watch(*channels, band="2400M:2444M", dwell=None, duration=1 + 30 * period_s)
+    edges_hz = sorted(event[end] for event in result.events for end in ("low_hz", "high_hz"))
+    assert edges_hz == pytest.approx([2403.7e6, 2420.3e6, 2423.7e6, 2440.3e6], abs=50e3)
+
+
+def test_a_wide_band_is_heard_with_the_shoulders_and_their_aliases_give_no_event():
+    rng = np.random.default_rng(1)
+    centers_hz = 400.0125e6 + 25e3 * np.arange(20, 1580, 39)
+    carriers = [{"center_hz": hz, "snr_db": 30, "start_s": rng.random() / 2} for hz in centers_hz]
+    widths = set()
+
+    def note(event):
+        if isinstance(event, Capture):
+            widths.add(len(event.energies))
+
+    leaky = {"edge_db": 3, "alias_db": -15}
+    result = watch(*carriers, band="400M:440M", receiver=leaky, duration=3, listeners=[note])
+    assert sorted(event["peak_hz"] for event in result.events) == pytest.approx(centers_hz, abs=1)
+    assert min(widths) * 12.5e3 > 0.9 * 4e6
+
+
+def test_the_radio_stays_while_a_faint_emitter_is_in_doubt():
+    centers = []
+
+    def note(event):
+        if isinstance(event, Capture):
+            centers.append(event.center)
+        elif isinstance(event, Appeared):
+            centers.append(None)
+
+    faint = {"center_hz": 410.0125e6, "width_hz": 25e3, "snr_db": -7, "start_s": 0.5}
+    watch(faint, min_snr=-7, dwell=None, duration=1.2, listeners=[note])
+    last = centers[: centers.index(None)][-12:]
+    assert np.count_nonzero(np.diff(last)) <= 4
+
+
 def test_a_steep_floor_gives_no_event():
     assert watch(receiver={"tilt_db": 12}, min_snr=-7, duration=3).events == []
 
@@ -166,9 +214,18 @@ def test_the_first_free_channel_is_far_from_what_is_on_the_air():
     assert abs(result.vacant["center_hz"] - 401e6) > 400e3
 
 
-def test_false_alarms_keep_to_the_rate():
+def test_false_alarms_keep_to_the_rate(monkeypatch):
+    """They do so even before a second tuning has refuted them."""
+    alarms, update = [], Onsets.update
+
+    def counted(*arguments):
+        raised = update(*arguments)
+        alarms.extend(runs_of(raised))
+        return raised
+
+    monkeypatch.setattr(Onsets, "update", counted)
     lax = watch(false_alarms="1/s", duration=90, min_snr=-12, hold=0.05, dwell=0.025)
-    assert 0 < lax.appeared <= 90
+    assert lax.appeared < len(alarms) <= 90
 
 
 def test_pulses_are_one_emitter_with_a_duty_cycle():
