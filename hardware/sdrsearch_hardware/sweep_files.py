@@ -75,13 +75,20 @@ def read_sweeps(path: str | Path) -> SweepCells:
         totals[key][1] += known
     if not any(total[1].any() for total in totals.values()):
         raise cut_short or InputError(f"{path} has no measured rows like `{_LAYOUT}`")
-    edges_hz = [np.linspace(low_hz, high_hz, cells + 1) for low_hz, high_hz, cells in totals]
-    lows_hz = np.concatenate([edges[:-1] for edges in edges_hz])
-    highs_hz = np.concatenate([edges[1:] for edges in edges_hz])
-    power, sweeps = np.concatenate(list(totals.values()), axis=1)
-    order = np.argsort(lows_hz, kind="stable")
-    order = order[sweeps[order] > 0]
-    return SweepCells(lows_hz[order], highs_hz[order], power[order] / sweeps[order])
+    return _cells(totals)
+
+
+def _cells(totals: dict[tuple[float, float, int], Floats]) -> SweepCells:
+    table = np.empty((3, sum(np.count_nonzero(sweeps) for _, sweeps in totals.values())))
+    filled = 0
+    for (low_hz, high_hz, cells), (power, sweeps) in sorted(totals.items()):
+        edges_hz, known = np.linspace(low_hz, high_hz, cells + 1), np.flatnonzero(sweeps)
+        columns = edges_hz[known], edges_hz[known + 1], power[known] / sweeps[known]
+        table[:, filled : filled + len(known)] = columns
+        filled += len(known)
+    if (table[0, 1:] < table[0, :-1]).any():
+        table = table[:, np.argsort(table[0], kind="stable")]
+    return SweepCells(*table)
 
 
 def _is_heading(row: Row) -> bool:
