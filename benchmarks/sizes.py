@@ -17,6 +17,14 @@ from pathlib import Path
 import numpy as np
 
 WHOLE_BAND = "--band 70M:6G --sample-rate 20M"
+IMPORT_EVERYTHING = """
+import contextlib, importlib, pkgutil, sdrsearch, scipy.stats, matplotlib.backends.backend_svg
+for module in pkgutil.walk_packages(sdrsearch.__path__, "sdrsearch."):
+    if not module.name.endswith("__main__"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module.name)
+print()
+"""
 failed = []
 
 
@@ -51,7 +59,7 @@ def stored(what, line):
     """The command, and then `replay` and `report` on its run."""
     folder = tempfile.mkdtemp(dir=".")
     run(what, f"{line} --seed 1 --out {folder}")
-    for command in ("replay", "report"):
+    for command in ("replay --summary", "report"):
         run(f"  that {line.split()[0]}", f"{command} {folder}")
 
 
@@ -224,6 +232,11 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ.update({f"XDG_{kind}_HOME": folder for kind in ("CONFIG", "DATA", "STATE")})
+        # pip leaves compiled bytecode. Without it, compiling would be most of a short command.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", f"{folder}/bytecode")
+        if not options.quick:
+            measured("-c", IMPORT_EVERYTHING)
         for name, part in PARTS.items():
             if name in options.only:
                 part(options.quick)
