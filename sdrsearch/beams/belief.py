@@ -84,14 +84,10 @@ class Belief(ABC):
         """Whether a path at exactly the least SNR sought is `error` times as likely as none."""
 
     @abstractmethod
-    def predict(
-        self,
-        responses: Complex | Real,
-        which: Indices,
-        keys: list[Key] | None,
-        rng: Generator,
-    ) -> tuple[Complex | Real, Real]:
-        """Draw a path's gain for each of `which`; give each beam's reading's mean and variance.
+    def most_telling(
+        self, responses: Complex | Real, which: Indices, keys: list[Key] | None, rng: Generator
+    ) -> int:
+        """Draw a path's gain for each of `which`, and give the beam that best parts the halves.
 
         `responses` is beams × (`which`, then the other paths). The first half of `which` is drawn
         as the posterior has it, the path's absence included. In the second half the path is there,

@@ -13,9 +13,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
+from sdrsearch.beams import compiled
 from sdrsearch.beams.beam import Complex, Indices, Real
 from sdrsearch.beams.belief import Belief, Key, Path, Readings, against, draw_rows
-from sdrsearch.beams.compiled import likelihoods
 
 _OTHER_PATH_VARIANCE = 0.02  # how badly a known path's part of a reading is predicted
 _GAIN_DOUBT = 0.2  # learning α is worth less than learning the direction
@@ -79,7 +79,7 @@ class CoherentBelief(Belief):
     def _weigh(self) -> None:
         self.mass = np.empty(len(self.prior), np.float32)
         sums = self._match, self._exposure, self._noise
-        log_ratio, level, self._likeliest = likelihoods.coherent_posterior(
+        log_ratio, level, self._likeliest = compiled.coherent.coherent_posterior(
             *sums, self._levels, self._log_prior, self._joint, self.mass
         )
         self._precision: Real = self._exposure + self._noise / self._levels.item(level)
@@ -97,7 +97,7 @@ class CoherentBelief(Belief):
 
     def times_covariance(self, amounts: Complex) -> Complex:
         """Multiply amounts of each direction by the channel's covariance, up to a factor."""
-        product: Complex = likelihoods.times_covariance(
+        product: Complex = compiled.coherent.times_covariance(
             self.mass, self._match, self._precision, _GAIN_DOUBT * self._noise, amounts
         )
         return product
@@ -126,9 +126,9 @@ class CoherentBelief(Belief):
         exponent = np.minimum(swing - snr * self._exposure, 60)
         return float(self.prior @ (np.exp(exponent) * i0e(swing))) <= error
 
-    def predict(
+    def most_telling(
         self, responses: Complex | Real, which: Indices, keys: list[Key] | None, rng: Generator
-    ) -> tuple[Complex, Real]:
+    ) -> int:
         levels = self._levels[draw_rows(self._joint[:, which], rng)]
         variance = self._noise / (self._exposure[which] + self._noise / levels)
         mean = self._match[which] * variance / self._noise
@@ -140,7 +140,8 @@ class CoherentBelief(Belief):
         known = np.abs(responses[:, len(which) :] * self._other_gains) ** 2
         noise = self._noise * (self._floor + _OTHER_PATH_VARIANCE * known.sum(axis=1))
         expected = np.multiply(responses[:, : len(which)], drawn, dtype=np.complex64, order="C")
-        return expected, np.repeat(noise[:, None] / 2, len(which), axis=1).astype(np.float32)
+        variances = np.repeat(noise[:, None] / 2, len(which), axis=1).astype(np.float32)
+        return compiled.masses.least_confusing(expected, variances)
 
 
 class KnownGainBelief(CoherentBelief):
@@ -159,7 +160,9 @@ class KnownGainBelief(CoherentBelief):
 
     def times_covariance(self, amounts: Complex) -> Complex:
         known, precision = self._known.astype(np.complex64), np.ones_like(self.mass)
-        product: Complex = likelihoods.times_covariance(self.mass, known, precision, 0.0, amounts)
+        product: Complex = compiled.coherent.times_covariance(
+            self.mass, known, precision, 0.0, amounts
+        )
         return product
 
     def path(self) -> Path:

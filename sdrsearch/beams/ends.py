@@ -13,9 +13,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from sdrsearch.beams import compiled
 from sdrsearch.beams.beam import Beam, Complex, Indices, Real
 from sdrsearch.beams.codebook import Codebook
-from sdrsearch.beams.compiled import beams as loops
 from sdrsearch.beams.geometry import PlanarArray
 from sdrsearch.beams.grid import Grid, phasors, sector_designer
 from sdrsearch.engine.checks import whole_number
@@ -99,31 +99,32 @@ class WeightsEnd(End):
         self.prior, self.directions_deg = self.grid.prior, self.grid.directions_deg
         self.array_gain = array.elements
         self.pattern_variance = _ELEMENT_ERROR / array.elements + _GRID_ERROR
-        self._scale = 1 / math.sqrt(array.elements)
         self.best_gain = self._pencil_gains()
         self.beamwidth_deg = _HALF_POWER_DEG / (
             array.spacing * np.array([array.columns, array.rows])
         )
-        self._phases: Complex = loops.unit_phase(self.grid.respond(self.at_random(rng, 4)).ravel())
+        self._phases: Complex = compiled.weights.unit_phase(
+            self.grid.respond(self.at_random(rng, 4)).ravel()
+        )
         self._nudges = phasors(rng.normal(0, 0.4, (_NUDGES, 2)) @ self._beam_ramps)
         radians = np.pi * np.outer([1, array.columns], self.grid.turns[0].astype(float))
         self._half_phases = np.exp(1j * radians).astype(np.complex64)
 
     def respond(self, forms: Forms, which: Indices | None = None) -> Complex:
-        scaled: Complex = np.multiply(forms, self._scale, dtype=np.complex64)
         if which is None:
-            return self.grid.respond(scaled)
-        return np.asarray(scaled.conj().dot(self.grid.vectors(which).T))
+            return self.grid.respond(forms)
+        heard: Complex = np.conjugate(forms, dtype=np.complex64).dot(self.grid.vectors(which).T)
+        return heard
 
     def pointing(self, which: Indices) -> Forms:
         vectors = self.grid.vectors(which)
-        return self.array.match(vectors) if self.array.is_limited else vectors * self._scale
+        return self.array.match(vectors) if self.array.is_limited else vectors
 
     def lobe(self, index: int) -> Real:
         if self.array.rows > 1 or self.array.has_coarse_phases:
             return super().lobe(index)
         steps, spans = self._half_phases[0], self._half_phases[1]
-        lobe: Real = loops.uniform_lobe(steps, spans, self.array.columns, index)
+        lobe: Real = compiled.weights.uniform_lobe(steps, spans, self.array.columns, index)
         return lobe
 
     def pencils_near(self, which: Indices) -> tuple[Indices, Forms]:
@@ -147,7 +148,7 @@ class WeightsEnd(End):
         elif self.array.has_coarse_phases:
             for which in np.array_split(np.arange(len(gains)), 1 + len(gains) // 256):
                 heard = np.vecdot(self.pointing(which), self.grid.vectors(which))
-                gains[which] = np.abs(heard * self._scale) ** 2
+                gains[which] = np.abs(heard) ** 2
         return gains
 
     def candidates(self, mass: Real, drawn: Indices, rng: Generator) -> Forms:
@@ -155,10 +156,12 @@ class WeightsEnd(End):
 
         A pencil beam's flank, not its peak, is what tells close directions apart.
         """
-        shaped = self._shaped(loops.heavier_half(mass), _PREFIX_SHARES, rng)
+        shaped = self._shaped(compiled.weights.heavier_half(mass), _PREFIX_SHARES, rng)
         aims = drawn[:: max(1, len(drawn) // _PENCIL_CANDIDATES)]
         start = int(rng.random() * (_NUDGES - len(aims)))
-        beams: Forms = loops.with_nudged(shaped, self.grid.vectors(aims), self._nudges[start:])
+        beams: Forms = compiled.weights.with_nudged(
+            shaped, self.grid.vectors(aims), self._nudges[start:]
+        )
         return self.array.realise(beams) if self.array.is_limited else beams
 
     def _shaped(self, members: Indices, shares: Real, rng: Generator, rounds: int = 2) -> Forms:
@@ -168,7 +171,7 @@ class WeightsEnd(End):
             count = max(_MOST_SHAPING_VALUES // self.array.elements, len(members) // 16)
             members = members[np.sort(rng.choice(len(members), count, replace=False))]
         phases = self.random_phases(rng).take(members)
-        shaped: Forms = loops.shaped_beams(
+        shaped: Forms = compiled.weights.shaped_beams(
             self.grid.vectors(members), shares, phases, rounds, self.array.phase_only
         )
         return shaped
@@ -246,7 +249,8 @@ class StoredEnd(End):
         self.beamwidth_deg = np.maximum(widths + steps, 1e-3)
 
     def respond(self, forms: Forms, which: Indices | None = None) -> Complex | Real:
-        return self._amplitude[forms] if which is None else self._amplitude[forms[:, None], which]
+        rows = self._amplitude.take(forms, axis=0)
+        return rows if which is None else rows.take(which, axis=1)
 
     def pointing(self, which: Indices) -> Forms:
         best: Indices = self._best[which]

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sdrsearch.beams import compiled
 from sdrsearch.beams.audit import MOST_DIRECTIONS, Audit
 from sdrsearch.beams.beam import Real
 from sdrsearch.beams.belief import Belief, Path
-from sdrsearch.beams.compiled import beams as loops
 from sdrsearch.beams.ends import WeightsEnd
 from sdrsearch.beams.power import PowerBelief
 from sdrsearch.beams.space import Probes, Space
@@ -28,6 +28,7 @@ _NEIGHBOUR_BEAMS = {1: 1.8, 2: 0.9}  # by the number of angles searched
 _FEW_BEAMS = 10  # on so small an array, any two paths are close
 _LEAST_LIGHT, _SMALL_ELEMENTS = 0.23, 16  # some beam's gain in every direction, up to this size
 _SWEEPS_BEFORE_AUDIT = 4
+_WORTH_A_LOOK = 0.1  # the chance of a stronger path, while the first is not yet settled
 _CLEAR_SNR = 100
 _BATCH_VALUES = 2**18
 _RIVAL_CAUTION = 10  # a rival is weighed against a fit of the first path that it has itself bent
@@ -55,6 +56,7 @@ class Evidence:
         self._seeks_rivals = rivals
         self._takes_weights = len(space.ends) == 1 and isinstance(space.ends[0], WeightsEnd)
         self._overdue_pilots = _SWEEPS_BEFORE_AUDIT * space.beams_across
+        self._next_look_around = space.beams_across if rivals and space.stored else math.inf
         self._cleared_after = math.inf  # the pilots after which no rival first seemed likely
         # Below this, the likeliest hypothesis and its neighbours cannot hold most of the mass.
         within = np.count_nonzero(space.lobe(space.size // 2) >= 10 ** (-loss_db / 10))
@@ -89,7 +91,7 @@ class Evidence:
     def add(self, probe: Probes, reading: complex) -> None:
         self._history.append((probe, reading))
         response, keys = self.space.respond(probe)[0], self.space.keys(probe)
-        gain = loops.expose(response, self._exposure)
+        gain = compiled.masses.expose(response, self._exposure)
         for belief in (self.lead, *self._weaker, self._rival):
             if belief is not None:
                 belief.add(response, gain, reading, keys[0] if keys else None)
@@ -142,6 +144,8 @@ class Evidence:
             self.doubt = Doubt(lead, lead.mass, unlit or self._read_out.check)
             self.status = "found" if sure and not unlit else "undecided"
             return
+        if self.pilots >= self._next_look_around and self._looks_around():
+            return
         best = int(lead.mass.argmax())
         if lead.mass[best] < self._least_settled_mass:
             self._rival = None
@@ -150,7 +154,9 @@ class Evidence:
         if risk > error / 2:
             if risk > 0.2:  # the rival was weighed against a path that has since moved
                 self._rival = None
-            if self.verdict.direction_settled and lead.absent < risk / 2:
+            # A flank's own error limits what it can tell, so in the end the contenders are read.
+            overdue = self.pilots >= self._overdue_pilots and self.pilots % 2
+            if (self.verdict.direction_settled or overdue) and lead.absent < risk / 2:
                 self.doubt = Doubt(lead, lead.mass, self.verdict.check)
         elif self._exposure[best] < _DIRECT_LOOK and self._seeks_rivals:
             self.doubt = Doubt(lead, lead.mass, self.best_beam)
@@ -158,6 +164,19 @@ class Evidence:
             self._judge_rivals(error - risk)
         else:
             self.status = "found"
+
+    def _looks_around(self) -> bool:
+        """A weak path is slow to settle, and it would be for nothing if there is a stronger one."""
+        if self.lead.absent > 0.01 or not self.is_placed(self.lead, 0.9):
+            return False
+        rival = self._rival = self._rival or self._replayed(self._paths(), is_rival=True)
+        threat, where = _threat(rival)
+        if threat > _WORTH_A_LOOK and not self._admits(rival):
+            self.doubt = Doubt(rival, where)
+            return True
+        self._next_look_around, self._rival = 2 * self.pilots, None
+        self._judge()
+        return True
 
     def _is_tangled(self) -> bool:
         """Whether clear readings have failed to fit paths taken one at a time."""
@@ -188,8 +207,7 @@ class Evidence:
         if threat + overtaken <= allowed_risk:
             self._cleared_after = min(self._cleared_after, self.pilots)
         room = 1 + len(self._weaker) < MAX_PATHS
-        if room and rival.absent < 0.01 and self.is_placed(rival, 0.9):
-            self._admit(rival.path())
+        if self._admits(rival):
             self._judge()
         elif threat + overtaken > allowed_risk:
             self.doubt = Doubt(rival, where)
@@ -239,14 +257,18 @@ class Evidence:
         heard = self._exposure[best] >= _DIRECT_LOOK
         return bool(heard and belief.mass @ (self.space.lobe(best) > 0.5) > probability)
 
-    def _admit(self, path: Path) -> None:
-        """Fit each path again in turn, with the new one among the others."""
-        paths, beliefs = [*self._paths(), path], []
+    def _admits(self, rival: Belief) -> bool:
+        """If it is a clear path, fit each path again in turn, with the new one among the others."""
+        room = 1 + len(self._weaker) < MAX_PATHS
+        if not (room and rival.absent < 0.01 and self.is_placed(rival, 0.9)):
+            return False
+        paths, beliefs = [*self._paths(), rival.path()], []
         for row in range(len(paths)):
             beliefs.append(self._replayed(paths[:row] + paths[row + 1 :]))
             paths[row] = beliefs[-1].path()
         self.lead, *self._weaker = beliefs
         self._rival = None
+        return True
 
     def _promote_strongest(self) -> None:
         if self._weaker:

@@ -19,6 +19,7 @@ class Grid:
     """Directions about 1/`points_per_beam` of a beam apart, and the array's response to them.
 
     The response separates into rows and columns, so no elements × directions matrix is built.
+    It has unit norm, so an ideal beam reads 1 from the direction at which it points.
     """
 
     def __init__(
@@ -129,6 +130,7 @@ def _phases(count: int, spacing: float, sines: Real) -> Complex:
     for first in range(0, count, batch):
         turns = np.outer(positions[first : first + batch], sines)
         phases[first : first + batch] = phasors(2 * np.pi * (turns - np.rint(turns)))
+    phases *= count**-0.5
     return phases
 
 

@@ -3,14 +3,16 @@
 import numpy as np
 from numpy.random import Generator
 
+from sdrsearch.beams import compiled
 from sdrsearch.beams.coherent import CoherentBelief
-from sdrsearch.beams.compiled import beams as loops
 from sdrsearch.beams.ends import WeightsEnd
 from sdrsearch.beams.evidence import Doubt, Evidence
+from sdrsearch.beams.power import PowerBelief
 from sdrsearch.beams.space import Probes, one_of
 
 _PAIRS = {True: 96, False: 24}  # by whether the beams are stored, and so cheap to try
 _ROUNDS = 2
+_SWEEPS_BEFORE_SILENCE = 2
 
 
 def most_informative(evidence: Evidence, rng: Generator) -> Probes:
@@ -39,7 +41,7 @@ def _spread_over_doubt(
         if end.array.is_limited:
             weights = end.array.realise(weights)
         if rounds_left:
-            phases = loops.unit_phase(end.grid.respond(weights))
+            phases = compiled.weights.unit_phase(end.grid.respond(weights))
     return (weights[None],)
 
 
@@ -47,15 +49,25 @@ def _best_at_telling_apart(evidence: Evidence, rng: Generator) -> Probes:
     """Draw pairs of channels that call for different beams; take the beam that best parts them.
 
     The score is the Bhattacharyya coefficient, which bounds the chance of confusing the two.
+    Among stored beams it is weighed by what the confusion would lose.
     """
     space, doubt = evidence.space, evidence.doubt
     belief, costly, pairs = doubt.belief, doubt.mass, _PAIRS[space.stored]
     if not belief.is_rival:
         allowed = 1 - 10 ** (-evidence.loss_db / 10)
-        costly = loops.costly_mass(costly, space.lobe(int(costly.argmax())), allowed)
-    which = loops.draw_pairs(belief.mass, costly, pairs, rng.random(pairs + 2))
+        costly = compiled.masses.costly_mass(costly, space.lobe(int(costly.argmax())), allowed)
+    by_loss = space.stored and not belief.others and not _seems_silent(evidence)
+    second = costly + belief.mass if by_loss else costly
+    which = compiled.masses.draw_pairs(belief.mass, second, pairs, rng.random(pairs + 2))
     probes = space.candidates(costly + doubt.mass, which, rng)
     heard = np.concatenate([which, belief.other_hypotheses]) if belief.others else which
-    responses = space.respond_at(probes, heard)
-    mean, variance = belief.predict(responses, which, space.keys(probes), rng)
-    return one_of(probes, loops.least_confusing(mean, variance))
+    responses, keys = space.respond_at(probes, heard), space.keys(probes)
+    if by_loss and isinstance(belief, PowerBelief):
+        return one_of(probes, belief.most_saving(responses, which, keys, rng, evidence.loss_db))
+    return one_of(probes, belief.most_telling(responses, which, keys, rng))
+
+
+def _seems_silent(evidence: Evidence) -> bool:
+    """Whether the question has become if there is a path at all, rather than which beam."""
+    looked = evidence.pilots >= _SWEEPS_BEFORE_SILENCE * evidence.space.beams_across
+    return looked and evidence.lead.absent > 0.5

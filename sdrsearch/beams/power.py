@@ -8,18 +8,27 @@ the pattern errors lie on a grid of *levels*; the floor is integrated out by Lap
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
+from sdrsearch.beams import compiled
 from sdrsearch.beams.beam import Complex, Indices, Real
 from sdrsearch.beams.belief import Belief, Key, Path, Readings, against
-from sdrsearch.beams.compiled import likelihoods
-from sdrsearch.beams.compiled.likelihoods import CONTRAST, FLOOR, LEAK, NOISE_SHARE, SNR
+from sdrsearch.beams.levels import (
+    CONTRAST,
+    FLOOR,
+    LEAK,
+    NOISE_SHARE,
+    SNR,
+    Memory,
+    drifted,
+    level_table,
+    merged,
+)
 
 _DYNAMIC_RANGE = 10 ** (-32 / 20)  # a floor further below the readings is lost in pattern errors
 _ABOVE_MIN_DB = np.array([-10, -7.5, -5, -2.5, 0, 2.5, 5, 7.5, 10, 12.5, 15])
@@ -37,35 +46,8 @@ _FLAWS: dict[bool, list[tuple[float, float]]] = {
 }
 _GUESSED_FLOORS = (0.5, 1, 2, 4, 10)
 _BESIDE_FLAW = 3.0
+_MOST_AT_STAKE = 2  # times the allowed loss; a worse beam is wrong all the same
 _LEAK_THAT_SHOWS = 0.1  # of the floor
-
-
-def _levels(
-    snrs: Real, averages: list[float], flaws: list[tuple[float, float, float]], leak: float
-) -> Real:
-    """Every combination, the SNR changing fastest. A flaw is (pattern variance, contrast, floor).
-
-    The contrast is the power to which the patterns are raised. The floor is 1, unless the unit
-    is a floor that was only guessed.
-    """
-    each = snrs.tolist()
-    columns = [
-        (snr, 1 / count, snr * variance + leak, contrast, floor)
-        for variance, contrast, floor in flaws
-        for count in averages
-        for snr in each
-    ]
-    return np.array(columns, np.float32).T.copy()
-
-
-def _merged(levels: Real, chances: Real, faint: NDArray[np.bool_]) -> tuple[Real, Real]:
-    """An array's two flaws read alike at `faint` SNRs, so there the first stands for both."""
-    half = len(chances) // 2
-    alike = np.resize(faint, half)
-    kept = np.append(np.ones(half, bool), ~alike)
-    return levels[:, kept].copy(order="C"), np.append(chances[:half] * (1 + alike), chances[half:])[
-        kept
-    ]
 
 
 class _Fit:
@@ -80,7 +62,7 @@ class _Fit:
     def refresh(self, freedom: int, floor_root: float) -> Real:
         self.state = self.sums, float(freedom), floor_root
         mass = np.empty(len(self._log_prior), np.float32)
-        self.log_evidence, self.level, self.hypothesis = likelihoods.power_posterior(
+        self.log_evidence, self.level, self.hypothesis = compiled.power.power_posterior(
             *self.state, self.chances, self._log_prior, self.joint, mass
         )
         return mass
@@ -88,16 +70,7 @@ class _Fit:
     @property
     def scale(self) -> float:
         """At the likeliest level and hypothesis."""
-        return float(likelihoods.scale_of(*self.state, self.level, self.hypothesis)[0])
-
-
-@dataclass(frozen=True)
-class Memory:
-    """What one step of tracking hands to the next."""
-
-    levels: Real
-    level_mass: Real
-    floor_power: float
+        return float(compiled.power.scale_of(*self.state, self.level, self.hypothesis)[0])
 
 
 class PowerBelief(Belief):
@@ -123,14 +96,14 @@ class PowerBelief(Belief):
         variance = readings.pattern_variance
         flaws = [(e * variance, power, f) for e, power in kinds for f in floors]
         given = [readings.averages] if readings.averages else None
-        levels = _levels(snrs, given or _AVERAGES, flaws, leak)
+        levels = level_table(snrs, given or _AVERAGES, flaws, leak)
         chances = np.concatenate([weights] * (levels.shape[1] // len(snrs)))
         if readings.exact and not others and readings.noise_power:
-            levels, chances = _merged(levels, chances, snrs * variance < _LEAK_THAT_SHOWS)
+            levels, chances = merged(levels, chances, snrs * variance < _LEAK_THAT_SHOWS)
         if memory:
-            chances = 0.97 * _drifted(memory, levels) + 0.03 * chances / chances.sum()
+            chances = 0.97 * drifted(memory, levels) + 0.03 * chances / chances.sum()
         self._fit = _Fit(levels, chances, prior)
-        quiet = _levels(np.zeros(1), given or _QUIET_AVERAGES, flaws[: len(floors)], leak)
+        quiet = level_table(np.zeros(1), given or _QUIET_AVERAGES, flaws[: len(floors)], leak)
         self._quiet = _Fit(quiet, np.ones(quiet.shape[1]), np.ones(1))
         self._count = 0
         self._heard: dict[Key, tuple[int, float]] = {}
@@ -171,7 +144,9 @@ class PowerBelief(Belief):
             known += path.snr * gain.item(path.hypothesis) ** self.readings.contrast
         repeats, past_root = self._heard.get(key, (0, 0.0)) if key else (0, 0.0)
         for fit in (self._fit, self._quiet):
-            likelihoods.add_root(fit.sums, fit.levels, gain, known, root, float(repeats), past_root)
+            compiled.power.add_root(
+                fit.sums, fit.levels, gain, known, root, float(repeats), past_root
+            )
         self._count += 1
         if key:
             self._heard[key] = repeats + 1, past_root + (root - past_root) / (repeats + 1)
@@ -189,8 +164,10 @@ class PowerBelief(Belief):
 
     def path(self) -> Path:
         best, fit = int(self.mass.argmax()), self._fit
-        mean, variance, level = likelihoods.path_amplitude(*fit.state, fit.levels, fit.joint, best)
-        floor_root = 1.0 if self.others else likelihoods.scale_of(*fit.state, level, best)[0]
+        mean, variance, level = compiled.power.path_amplitude(
+            *fit.state, fit.levels, fit.joint, best
+        )
+        floor_root = 1.0 if self.others else compiled.power.scale_of(*fit.state, level, best)[0]
         if self._floor_power is None:  # what the fit puts down to pattern errors may be noise
             floor_root *= math.sqrt(1 + fit.levels[LEAK, level] / 2)
         return Path(best, mean * self._unit, variance * self._unit**2, (mean / floor_root) ** 2)
@@ -223,29 +200,53 @@ class PowerBelief(Belief):
         weights: Real = rows.astype(np.float32) / self._fit.chances[rows].sum()
         return weights
 
-    def predict(
+    def most_telling(
         self, responses: Complex | Real, which: Indices, keys: list[Key] | None, rng: Generator
-    ) -> tuple[Real, Real]:
-        half, fit, quiet = len(which) // 2, self._fit, self._quiet
-        least = self._snr_to_beat * self.is_rival
-        drawn = likelihoods.draw_levels(
+    ) -> int:
+        none = round(len(which) // 2 * self.absent)  # the first half is in random order
+        roots = self._predicted_roots(responses, which, keys, rng, none)
+        return compiled.masses.least_confusing(roots[0], roots[1])
+
+    def most_saving(
+        self,
+        responses: Complex | Real,
+        which: Indices,
+        keys: list[Key] | None,
+        rng: Generator,
+        loss_db: float,
+    ) -> int:
+        """As `most_telling`, but by the decibels at stake, and taking the path to be there."""
+        roots = self._predicted_roots(responses, which, keys, rng, none=0)
+        return compiled.stored.most_saving(roots, _MOST_AT_STAKE * loss_db)
+
+    def _predicted_roots(
+        self,
+        responses: Complex | Real,
+        which: Indices,
+        keys: list[Key] | None,
+        rng: Generator,
+        none: int,
+    ) -> Real:
+        """There is no path in the first `none` draws."""
+        fit, quiet, least = self._fit, self._quiet, self._snr_to_beat * self.is_rival
+        drawn = compiled.power.draw_levels(
             *fit.state, fit.levels, fit.joint, which, least, rng.random(len(which))
         )
-        if none := round(half * self.absent):  # the first half is in random order
-            drawn[:-1, :none], drawn[-1, :none] = quiet.levels[:, quiet.level, None], quiet.scale
+        if none:
+            compiled.power.set_level(*quiet.state, quiet.levels, quiet.level, drawn, none)
         known, heard = self._known(responses, len(which)), self._past(keys, len(responses))
-        roots = likelihoods.predicted_roots(drawn, responses, known, heard)
-        return roots[0], roots[1]
+        roots: Real = compiled.power.predicted_roots(drawn, responses, known, heard)
+        return roots
 
     def beam_powers(self, gain: Real, which: Indices, keys: list[Key]) -> Real:
         """Stored beams' true power above the floor, under each hypothesis and given their readings.
 
-        `gain` is as `responses` in `predict`. Gives the mean, the variance and the model alone.
+        `gain` is laid out as in `most_telling`. Gives the mean, the variance and the model alone.
         """
         fit = self._fit
         rows = fit.joint[:, which].argmax(axis=0)
         known, heard = self._known(np.sqrt(gain), len(which)), self._past(keys, len(gain))
-        powers: Real = likelihoods.stored_powers(
+        powers: Real = compiled.stored.stored_powers(
             *fit.state, fit.levels, rows, which, gain, known, heard
         )
         return powers
@@ -268,13 +269,3 @@ class PowerBelief(Belief):
         if not keys:
             return np.zeros((beams, 2), np.float32)
         return np.array([self._heard.get(key, (0, 0.0)) for key in keys], np.float32)
-
-
-def _drifted(memory: Memory, levels: Real) -> Real:
-    """The chance of each level, if the last step's have moved by a few dB."""
-    now, before = levels[:, :, None], memory.levels
-    moved_db = np.abs(10 * np.log10(now[SNR] / before[SNR]))
-    alike = (now[NOISE_SHARE] == before[NOISE_SHARE]) & (now[CONTRAST] == before[CONTRAST])
-    moves = np.exp(-np.minimum(moved_db / 2, 40)) * (alike + 0.02)
-    drifted: Real = moves / moves.sum(axis=0) @ memory.level_mass
-    return drifted

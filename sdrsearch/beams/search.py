@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from sdrsearch.beams import checks
+from sdrsearch.beams import checks, compiled
 from sdrsearch.beams.beam import Beam, Real
 from sdrsearch.beams.belief import Belief, Readings
 from sdrsearch.beams.codebook import Codebook, FrontEnd
@@ -15,8 +15,9 @@ from sdrsearch.beams.coherent import CoherentBelief, KnownGainBelief
 from sdrsearch.beams.ends import End, StoredEnd, WeightsEnd
 from sdrsearch.beams.evidence import Evidence
 from sdrsearch.beams.geometry import PlanarArray
+from sdrsearch.beams.levels import Memory
 from sdrsearch.beams.policies import DEFAULT_POLICY, Turn, policy_named
-from sdrsearch.beams.power import Memory, PowerBelief
+from sdrsearch.beams.power import PowerBelief
 from sdrsearch.beams.result import BeamResult, aim_of
 from sdrsearch.beams.space import Space
 from sdrsearch.engine.checks import number_between, whole_number
@@ -102,6 +103,9 @@ class BeamSearch:
         if str(policy).lower() == "exhaustive":
             self._pass_length = math.prod(len(end.pencils()) for end in self.space.ends)
         self._path_gain = path_gain
+        compiled.load("masses")  # now, since a channel may not hold still between two pilots
+        if self.space.stored and not coherent:
+            compiled.load("stored")
         self.restart(pilots=self._limit)
 
     def restart(
@@ -215,8 +219,7 @@ class BeamSearch:
         ):
             raise InputError("path_gain needs one LinearArray, angles_deg and coherent=True")
         first_element = end.grid.vectors(np.arange(len(prior)))[:, 0]
-        gains = self._path_gain * math.sqrt(end.array_gain) / first_element
-        return KnownGainBelief(self._readings, prior, gains)
+        return KnownGainBelief(self._readings, prior, self._path_gain / first_element)
 
 
 def _points_per_beam(fronts: list[FrontEnd | None]) -> float:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sdrsearch.beams import compiled
 from sdrsearch.beams.beam import Real
 from sdrsearch.beams.belief import Belief
-from sdrsearch.beams.compiled import beams as loops
 from sdrsearch.beams.power import PowerBelief
 from sdrsearch.beams.space import Probes, Space, every_pairing, one_of
 
@@ -33,7 +33,7 @@ def verdict(space: Space, belief: Belief, loss_db: float) -> Verdict:
     best = int(belief.mass.argmax())
     # Grid steps and element errors blur where the allowed loss is reached.
     fine, poor = 10 ** (-(1 - _BLUR) * loss_db / 10), 10 ** (-(1 + _BLUR) * loss_db / 10)
-    return Verdict(None, loops.mass_beyond(belief.mass, space.lobe(best), fine, poor))
+    return Verdict(None, compiled.masses.mass_beyond(belief.mass, space.lobe(best), fine, poor))
 
 
 def _among_read_beams(space: Space, belief: PowerBelief, loss_db: float) -> Verdict:

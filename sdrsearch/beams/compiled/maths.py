@@ -9,16 +9,19 @@ from numba import njit
 
 F4 = np.float32  # a plain number would widen the sums to double precision, at half the speed
 _LEAST_SCORE = -50  # below the best; products of smaller numbers underflow, which is slow
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def inlined(function: _Function) -> _Function:
-    return cast(_Function, njit(forceinline=True, fastmath=True, error_model="numpy")(function))
+    """A part of other loops. Python must not call it."""
+    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(_Function, njit(**options)(function))
 
 
 def compiled(*signatures: str) -> Callable[[_Function], _Function]:
     """With its types stated, a loop is compiled or loaded on import, never between two pilots."""
-    decorator: Any = njit(list(signatures), cache=True, fastmath=True, error_model="numpy")
+    decorator: Any = njit(list(signatures), cache=True, **_OPTIONS)
     return decorator  # type: ignore[no-any-return]
 
 
@@ -43,6 +46,20 @@ def exp(x: Any) -> Any:
 
 
 @inlined
+def squared(x: Any) -> Any:
+    """|x|², for a real or a complex number."""
+    return x.real * x.real + x.imag * x.imag
+
+
+@inlined
+def confusion(squared_gap: Any, first: Any, second: Any) -> Any:
+    """The Bhattacharyya coefficient of two normal laws, whose variances are given."""
+    weight = F4(1) / (first + second)
+    alike = math.sqrt(F4(2) * math.sqrt(first) * math.sqrt(second) * weight)
+    return alike * exp(-min(F4(0.25) * weight * squared_gap, F4(50)))
+
+
+@inlined
 def largest(values: Any) -> Any:
     """Compared as integers, which vectorises."""
     top = np.int32(-(2**31))
@@ -63,7 +80,8 @@ def normalise(joint: Any, mass: Any) -> Any:
     best = 0
     while best < len(mass) - 1 and joint[best_level, best] != top:
         best += 1
-    mass[:] = 0
+    for index in range(len(mass)):
+        mass[index] = 0
     for level in range(len(joint)):
         row = joint[level]
         for index in range(len(row)):
@@ -72,9 +90,10 @@ def normalise(joint: Any, mass: Any) -> Any:
     total = 0.0
     for index in range(len(mass)):
         total += mass[index]
-    share, cells = F4(1 / total), joint.ravel()
+    share = F4(1 / total)
     for index in range(len(mass)):
         mass[index] *= share
-    for index in range(len(cells)):
-        cells[index] *= share
+    for level in range(len(joint)):
+        for index in range(len(mass)):
+            joint[level, index] *= share
     return top + math.log(total), best_level, best

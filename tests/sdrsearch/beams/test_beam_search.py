@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -70,10 +71,11 @@ def test_the_coherent_posterior_is_the_gaussian_marginal_likelihood():
 
 
 def test_the_compiled_log_and_exp_agree_with_numpy():
+    log, exp = numba.njit(lambda x: maths.log(x)), numba.njit(lambda x: maths.exp(x))
     for x in np.geomspace(1e-30, 1e30, 301, dtype=np.float32):
-        assert maths.log(x) == pytest.approx(np.log(float(x)), abs=1e-5)
+        assert log(x) == pytest.approx(np.log(float(x)), abs=1e-5)
     for x in np.linspace(-60, 60, 301, dtype=np.float32):
-        assert maths.exp(x) == pytest.approx(np.exp(float(x)), rel=2e-5)
+        assert exp(x) == pytest.approx(np.exp(float(x)), rel=2e-5)
 
 
 @pytest.mark.parametrize("array", [LinearArray(64), LinearArray(5, 1.5), LinearArray(2048)])
@@ -213,9 +215,9 @@ def test_a_planar_grid_responds_as_its_steering_vectors_do():
     array = PlanarArray(5, 3, 0.45)
     grid, weights = Grid(array, 2), np.random.default_rng(0).normal(size=30).view(complex)
     inside = np.abs(grid.directions_deg[:, 0]) < 89
-    expected = array.response(*grid.directions_deg.T) @ weights.conj()
+    expected = array.response(*grid.directions_deg.T) @ weights.conj() / np.sqrt(15)
     assert np.abs(grid.respond(weights))[inside] == pytest.approx(
-        np.abs(expected[inside]), abs=1e-3
+        np.abs(expected[inside]), abs=2e-4
     )
 
 

@@ -1,16 +1,20 @@
-"""The likelihoods that power.py and coherent.py describe.
-
-A table of *levels* has a row for each of `SNR` to `FLOOR`, and a column for each level.
-"""
+"""The likelihood of power readings, which `PowerBelief` describes."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from sdrsearch.beams.compiled.maths import F4, compiled, exp, inlined, log, normalise
-
-SNR, NOISE_SHARE, LEAK, CONTRAST, FLOOR = range(5)
+from sdrsearch.beams.compiled.maths import (
+    F4,
+    compiled,
+    exp,
+    inlined,
+    log,
+    normalise,
+    squared,
+)
+from sdrsearch.beams.levels import CONTRAST, FLOOR, LEAK, NOISE_SHARE, SNR
 
 _FLOOR_RIPPLE = 0.04  # between beams, as a share of the floor
 _GAIN_RIPPLE = 0.15  # between beams, as a share of the power taken from the path
@@ -21,12 +25,12 @@ _FLOOR_SLACK = 0.08  # in a known floor's amplitude; it also bridges the steps b
 
 
 @inlined
-def _sharpened(gain: Any, contrast: Any) -> Any:
+def sharpened(gain: Any, contrast: Any) -> Any:
     return exp(max(contrast * log(gain + F4(1e-12)), F4(-28)))
 
 
 @inlined
-def _moments(own: Any, known: Any, share: Any, leak: Any, floor: Any) -> Any:
+def moments(own: Any, known: Any, share: Any, leak: Any, floor: Any) -> Any:
     """A reading's mean, its variance from pilot to pilot, and its variance from beam to beam.
 
     `own` is the power taken from the path, and `known` that from the other paths.
@@ -47,7 +51,7 @@ def _amplitude(power: Any, passing: Any, lasting: Any, repeats: Any) -> Any:
     model and what the beam read before. The mean leaves out that second part.
     """
     quarter = F4(0.25) / power
-    mean = np.sqrt(power - (passing + lasting) * quarter)
+    mean = math.sqrt(power - (passing + lasting) * quarter)
     if not repeats:
         return mean, (passing + lasting) * quarter, F4(0)
     unread = passing / (repeats * lasting + passing)
@@ -62,7 +66,7 @@ def _fitted(zz: Any, zm: Any, count: Any, floor_root: Any) -> Any:
     """
     precision = F4(_FLOOR_SLACK**-2) * floor_root
     zz, zm = zz + (precision * floor_root + F4(1e-12)), zm + precision
-    inverse = (zm + np.sqrt(zm * zm + (F4(4) * count + F4(1e-6)) * zz)) / (F4(2) * zz)
+    inverse = (zm + math.sqrt(zm * zm + (F4(4) * count + F4(1e-6)) * zz)) / (F4(2) * zz)
     return inverse, zz * inverse * inverse + count, zm * inverse
 
 
@@ -71,17 +75,17 @@ def add_root(
     sums: Any, levels: Any, gain: Any, known: Any, root: Any, repeats: Any, past_root: Any
 ) -> None:
     """Add to each level's three sums that fit the roots z to scale × mean, for each hypothesis."""
-    sharp, contrast = gain[: sums.shape[2]].copy(), F4(1)
+    sharp, contrast = gain, F4(1)
     for level in range(levels.shape[1]):
         if levels[CONTRAST, level] != contrast:
-            contrast = levels[CONTRAST, level]
+            sharp, contrast = np.empty(sums.shape[2], F4), levels[CONTRAST, level]
             for index in range(len(sharp)):
-                sharp[index] = _sharpened(gain[index], contrast)
+                sharp[index] = sharpened(gain[index], contrast)
         snr, share = levels[SNR, level], levels[NOISE_SHARE, level]
         leak, floor = levels[LEAK, level], levels[FLOOR, level]
         zz, zm, rest = sums[0, level], sums[1, level], sums[2, level]
         for index in range(len(zz)):
-            power, passing, lasting = _moments(snr * sharp[index], known, share, leak, floor)
+            power, passing, lasting = moments(snr * sharp[index], known, share, leak, floor)
             mean, variance, past = _amplitude(power, passing, lasting, repeats)
             fresh, weight = root - past * past_root, F4(1) / variance
             zz[index] += weight * fresh * fresh
@@ -98,7 +102,8 @@ def power_posterior(
         zz, zm, rest, scores = sums[0, level], sums[1, level], sums[2, level], joint[level]
         start = log(chances[level])
         if count < 0:
-            scores[:] = start + log_prior
+            for index in range(len(scores)):
+                scores[index] = start + log_prior[index]
             continue
         for index in range(len(scores)):
             inverse, curvature, explained = _fitted(zz[index], zm[index], count, floor_root)
@@ -128,10 +133,11 @@ def path_amplitude(
         amplitude, weight = math.sqrt(levels[SNR, level]) * float(scale), float(joint[level, index])
         total += weight
         first += weight * amplitude
-        second += weight * amplitude**2 * (1.0 + doubt)
+        second += weight * amplitude * amplitude * (1.0 + doubt)
         if weight > joint[likeliest, index]:
             likeliest = level
-    return first / total, max(second / total - (first / total) ** 2, 0.0), likeliest
+    mean = first / total
+    return mean, max(second / total - mean * mean, 0.0), likeliest
 
 
 @compiled("f4[:,::1](f4[:,:,::1], f4, f4, f4[:,::1], f4[:,::1], i8[::1], f4, f8[::1])")
@@ -149,9 +155,10 @@ def draw_levels(
 
     For the second half, only levels above `snr_to_beat` are drawn.
     """
-    drawn = np.empty((len(levels) + 1, len(which)), np.float32)
-    below = np.empty(len(joint), np.float32)
-    for column, index in enumerate(which):
+    drawn = np.empty((len(levels) + 1, len(which)), F4)
+    below = np.empty(len(joint), F4)
+    for column in range(len(which)):
+        index = which[column]
         least, total = snr_to_beat if column >= len(which) // 2 else F4(0), F4(0)
         for level in range(len(joint)):
             total += joint[level, index] if levels[SNR, level] > least else F4(0)
@@ -165,96 +172,36 @@ def draw_levels(
     return drawn
 
 
+@compiled("void(f4[:,:,::1], f4, f4, f4[:,::1], i8, f4[:,::1], i8)")
+def set_level(
+    sums: Any, count: Any, floor_root: Any, levels: Any, level: int, drawn: Any, columns: int
+) -> None:
+    """Put this level of a fit with one hypothesis in the first of `draw_levels`' columns."""
+    scale = scale_of(sums, count, floor_root, level, 0)[0]
+    for row in range(len(drawn)):
+        for column in range(columns):
+            drawn[row, column] = levels[row, level] if row < len(levels) else scale
+
+
 @compiled(*(f"f4[:,:,::1](f4[:,::1], {kind}[:,::1], f4[::1], f4[:,::1])" for kind in ("f4", "c8")))
 def predicted_roots(drawn: Any, responses: Any, known: Any, heard: Any) -> Any:
     """The mean and variance of each beam's root under each of `draw_levels`' columns.
 
+    A third table has the share of that variance which another reading would repeat.
     `heard` has each beam's count of readings and their mean root.
     """
-    out = np.empty((2, len(responses), drawn.shape[1]), np.float32)
+    out = np.empty((3, len(responses), drawn.shape[1]), F4)
     for beam in range(len(responses)):
-        means, variances, row = out[0, beam], out[1, beam], responses[beam]
+        means, variances, own, row = out[0, beam], out[1, beam], out[2, beam], responses[beam]
         others, repeats, past_root = known[beam], heard[beam, 0], heard[beam, 1]
         for at in range(len(means)):
-            gain = row[at].real ** 2 + row[at].imag ** 2
-            means[at] = drawn[SNR, at] * _sharpened(gain, drawn[CONTRAST, at])
+            means[at] = drawn[SNR, at] * sharpened(squared(row[at]), drawn[CONTRAST, at])
         for at in range(len(means)):
-            power, passing, lasting = _moments(
+            power, passing, lasting = moments(
                 means[at], others, drawn[NOISE_SHARE, at], drawn[LEAK, at], drawn[FLOOR, at]
             )
             mean, variance, past = _amplitude(power, passing, lasting, repeats)
             scale = drawn[FLOOR + 1, at]
             means[at], variances[at] = mean * scale + past * past_root, variance * scale * scale
-    return out
-
-
-@compiled(
-    "f4[:,:,::1](f4[:,:,::1], f4, f4, f4[:,::1], i8[::1], i8[::1], f4[:,::1], f4[::1], f4[:,::1])"
-)
-def stored_powers(
-    sums: Any,
-    count: Any,
-    floor_root: Any,
-    levels: Any,
-    rows: Any,
-    which: Any,
-    gain: Any,
-    known: Any,
-    heard: Any,
-) -> Any:
-    """What `PowerBelief.beam_powers` gives, with level `rows[i]` for hypothesis `which[i]`."""
-    out = np.empty((3, len(gain), len(which)), np.float32)
-    for at, level in enumerate(rows):
-        scale, floor = scale_of(sums, count, floor_root, level, which[at])[0], levels[FLOOR, level]
-        for beam in range(len(gain)):
-            own = levels[SNR, level] * _sharpened(gain[beam, at], levels[CONTRAST, level])
-            power, passing, lasting = _moments(
-                own, known[beam], levels[NOISE_SHARE, level], levels[LEAK, level], floor
-            )
-            unread = passing / (heard[beam, 0] * lasting + passing)
-            read = (heard[beam, 1] / scale) ** 2 + passing / (4 * power)
-            out[0, beam, at] = read + unread * (power - read) - floor
-            out[1, beam, at], out[2, beam, at] = lasting * unread, power - floor
-    return out
-
-
-@compiled("Tuple((f8, i8, i8))(c8[::1], f4[::1], f4, f4[::1], f4[::1], f4[:,::1], f4[::1])")
-def coherent_posterior(
-    match: Any, exposure: Any, noise: Any, snrs: Any, log_prior: Any, joint: Any, mass: Any
-) -> Any:
-    """As `power_posterior`, for the likelihood ratio in coherent.py."""
-    for level, snr in enumerate(snrs):
-        scores, start = joint[level], log(noise / (snr * F4(len(snrs))))
-        for index in range(len(scores)):
-            precision = exposure[index] + noise / snr
-            matched = match[index].real ** 2 + match[index].imag ** 2
-            score = matched / (precision * noise) - log(precision)
-            scores[index] = score + start + log_prior[index]
-    return normalise(joint, mass)
-
-
-@compiled("c8[::1](f4[::1], c8[::1], f4[::1], f4, c8[::1])")
-def times_covariance(mass: Any, match: Any, precision: Any, doubt: Any, amounts: Any) -> Any:
-    """Multiply by the channel's covariance, in terms of directions and up to a factor.
-
-    Under each hypothesis the gain has mean match / precision and variance doubt / precision.
-    """
-    total, along_real, along_imag = F4(0), F4(0), F4(0)
-    for index in range(len(mass)):
-        inverse = F4(1) / precision[index]
-        real, imag = match[index].real * inverse, match[index].imag * inverse
-        total += mass[index] * (real * real + imag * imag + doubt * inverse)
-        along_real += mass[index] * (real * amounts[index].real + imag * amounts[index].imag)
-        along_imag += mass[index] * (real * amounts[index].imag - imag * amounts[index].real)
-    # Not quite all of the mean is taken away, so that a settled belief gives a beam.
-    along_real, along_imag = F4(0.999) * along_real, F4(0.999) * along_imag
-    out = np.empty_like(amounts)
-    for index in range(len(mass)):
-        inverse, share = F4(1) / precision[index], mass[index] / total
-        real, imag = match[index].real * inverse, match[index].imag * inverse
-        size = real * real + imag * imag + doubt * inverse
-        out[index] = complex(
-            share * (size * amounts[index].real - real * along_real + imag * along_imag),
-            share * (size * amounts[index].imag - real * along_imag - imag * along_real),
-        )
+            own[at] = F4(1) - passing / (F4(4) * power * variance)
     return out
