@@ -27,14 +27,50 @@ def textbook(bins, variance, rng, most=math.inf):
     return queries, posterior.argmax() == target
 
 
+def new_search(bins, variance):
+    return sdrsearch.Search(bins, sdrsearch.GaussianNoise(variance), "sortpm", ERROR)
+
+
 def ours(bins, variance, rng):
     target = int(rng.integers(bins))
-    search = sdrsearch.Search(bins, sdrsearch.GaussianNoise(variance), "sortpm", ERROR)
+    search = new_search(bins, variance)
     while not search.done:
         query = search.ask()
         noise = math.sqrt(len(query) * variance) * rng.standard_normal()
         search.tell(query, (target in query) + noise)
     return search.result.queries, search.result.targets == [target]
+
+
+def ask_and_tell_s(bins, variance, rng, searches):
+    """Seconds for one ask and tell alone: whole searches, told answers that were drawn before."""
+    scripts = []
+    for _ in range(searches):
+        target, search, answers = int(rng.integers(bins)), new_search(bins, variance), []
+        while not search.done:
+            query = search.ask()
+            answers.append((target in query) + math.sqrt(len(query) * variance) * rng.normal())
+            search.tell(query, answers[-1])
+        scripts.append((new_search(bins, variance), answers))
+    began_s = time.process_time()
+    for search, answers in scripts:
+        for answer in answers:
+            search.tell(search.ask(), answer)
+    took_s = time.process_time() - began_s
+    assert all(search.done for search, _ in scripts)
+    return took_s / sum(len(answers) for _, answers in scripts)
+
+
+def before_compiling():
+    """What a short script gets. It must come first, while the process has not loaded numba."""
+    rng, base_s, ours_s = np.random.default_rng(0), [], []
+    ours(1024, 10 / 1024, rng)
+    for _ in range(ROUNDS):
+        base_s.append(timed(lambda: textbook(1024, 10 / 1024, rng), 0.05)[0])
+        ours_s.append(timed(lambda: ours(1024, 10 / 1024, rng), 0.05)[0])
+    print(
+        f"A query at 1,024 bins, before numba is loaded: {np.mean(ours_s) * 1e6:.1f} µs, NumPy "
+        f"{np.mean(base_s) * 1e6:.1f} µs: {ratio(base_s, ours_s)}"
+    )
 
 
 def timed(search, least_s):
@@ -57,18 +93,20 @@ def errors(right):
 
 def decisions(bins, least_s):
     rng, variance = np.random.default_rng(0), 10 / bins
-    ours(bins, variance, rng)  # loads the compiled code
+    ours(2**20, 1e-5, rng)  # so large a search loads the compiled code
     # A whole textbook search of a million bins takes many seconds, so it is cut short.
     most = math.inf if bins < 10**5 else 50 * least_s
-    base_s, ours_s, right = [], [], []
+    base_s, ours_s, alone_s, right = [], [], [], []
     for _ in range(ROUNDS):
         base_s.append(timed(lambda: textbook(bins, variance, rng, most), least_s)[0])
         query_s, outcomes = timed(lambda: ours(bins, variance, rng), least_s)
         ours_s.append(query_s)
         right += outcomes
+        alone_s.append(ask_and_tell_s(bins, variance, rng, round(1000 * least_s)))
     print(
-        f"One ask, measure and tell at {bins:,} bins: {np.mean(ours_s) * 1e6:.1f} µs, NumPy "
-        f"{np.mean(base_s) * 1e6:,.1f} µs: {ratio(base_s, ours_s)}; {errors(right)}"
+        f"A query at {bins:,} bins: {np.mean(ours_s) * 1e6:.1f} µs, NumPy "
+        f"{np.mean(base_s) * 1e6:,.1f} µs: {ratio(base_s, ours_s)}; {errors(right)}\n"
+        f"  its ask and tell alone: {np.mean(alone_s) * 1e6:.2f} µs: {ratio(base_s, alone_s)}"
     )
 
 
@@ -110,11 +148,12 @@ def main():
     parser.add_argument("--quick", action="store_const", const=0.1, dest="size")
     parser.add_argument("--one-core", action="store_true", help="leave out the two-worker part")
     given = parser.parse_args()
+    before_compiling()
     for bins in (1024, 2**20):
         decisions(bins, given.size)
     whole_trials(round(1000 * given.size))
     if not given.one_core:
-        two_workers(round(80_000 * given.size**1.5))
+        two_workers(round(50_000 * given.size**1.5))
 
 
 if __name__ == "__main__":

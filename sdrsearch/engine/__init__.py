@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from sdrsearch.engine.query import Query
     from sdrsearch.engine.search import Search, SearchResult
 
-# Loaded on first use, so that a search on a radio starts without numba.
+# Loaded on first use, so that a search on a radio starts without them.
 _MODULE_OF = {
     "BinaryNoise": "noise",
     "ConstantSpeed": "motion",

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sdrsearch.engine import groups
 from sdrsearch.engine.checks import log_of, normalised
-from sdrsearch.engine.groups import EACH, SIZE, START, Table, after_prefix
+from sdrsearch.engine.groups import EACH, LOG, SIZE, START, Table, steps
 from sdrsearch.engine.motion import ConstantSpeed, RandomWalk
 from sdrsearch.engine.noise import Noise, evidence
 from sdrsearch.engine.query import Prefix, Query
@@ -39,15 +39,22 @@ class Belief(ABC):
         return float(self.posterior().max())
 
     def by_position(self) -> Table:
-        return groups.table_of(self.steering())
+        mass = self.steering()
+        starts, sizes = groups.runs_of(mass)
+        return np.array([starts, sizes, mass[starts]])
 
     def by_weight(self) -> Table:
         return groups.by_weight(self.by_position())
 
+    def half_mass_prefix(self) -> Prefix:
+        table = self.by_weight()
+        return Prefix(table, groups.half_mass_size(table))
+
 
 def require_listable(count: int, what: str, remedy: str) -> None:
     if count > MAX_LISTED:
-        raise InputError(f"{what} needs {count:,} entries, the limit is {MAX_LISTED:,}; {remedy}")
+        needed = f"{count:,}" if count < 10**18 else "countless"
+        raise InputError(f"{what} needs {needed} entries, the limit is {MAX_LISTED:,}; {remedy}")
 
 
 def log_prior(bins: int, prior: Vector | None) -> Vector:
@@ -56,23 +63,30 @@ def log_prior(bins: int, prior: Vector | None) -> Vector:
 
 
 class Grouped(Belief):
-    """One still target, as sorted groups of equally likely bins."""
+    """One still target, as groups of equally likely bins.
+
+    They stay in the order last asked for, since a policy always asks for the same one.
+    """
 
     def __init__(self, bins: int, noise: Noise, prior: Vector | None) -> None:
         self._bins, self._noise = bins, noise
         if prior is None:
             self._table = np.array([[0.0], [bins], [1 / bins], [0.0]])
         else:
-            starts = np.flatnonzero(np.diff(prior, prepend=-1))
-            sizes = np.diff(starts, append=bins)
-            self._table = groups.sorted_table(starts, sizes, log_of(prior[starts]))
+            starts, sizes = groups.runs_of(prior)
+            self._table = groups.weighed(starts, sizes, log_of(prior[starts]))
+        self._greatest = 1 / bins if prior is None else float(self._table[EACH].max())
+        self._half_mass_size = 0  # not 0 if, and only if, the table is in order of weight
 
     def update(self, query: Query, measurement: float) -> None:
         ratio = evidence(self._noise, measurement, query.size)
         if type(query) is Prefix and query.table is self._table:
-            self._table = after_prefix(self._table, query.size, ratio)
+            self._table, self._greatest, self._half_mass_size = steps.after_prefix(
+                self._table, query.size, ratio
+            )
         else:
-            self._table = groups.after_ranges(self._table, query.ranges, ratio)
+            self._table = groups.after_ranges(self.by_position(), query.ranges, ratio)
+            self._greatest, self._half_mass_size = float(self._table[EACH].max()), 0
 
     def posterior(self) -> Vector:
         require_listable(self._bins, "the posterior as an array", "read result instead")
@@ -80,16 +94,24 @@ class Grouped(Belief):
         return np.repeat(table[EACH], table[SIZE].astype(np.intp))
 
     def best(self) -> list[int]:
-        return [int(self._table[START, 0])]
+        return [int(self._table[START, self._table[LOG].argmax()])]
 
     def probability(self) -> float:
-        return float(self._table[EACH, 0])
+        return self._greatest
 
     def by_position(self) -> Table:
-        return groups.by_position(self._table)
+        return groups.by_position(self._table) if self._half_mass_size else self._table
 
     def by_weight(self) -> Table:
+        if not self._half_mass_size:
+            self._table = groups.by_weight(self._table, LOG)
+            self._half_mass_size = groups.half_mass_size(self._table)
         return self._table
+
+    def half_mass_prefix(self) -> Prefix:
+        return Prefix(
+            self._table if self._half_mass_size else self.by_weight(), self._half_mass_size
+        )
 
 
 class Listed(Belief):

@@ -11,6 +11,8 @@ MIN_ERROR = 1e-12
 
 
 def whole_number(name: str, value: object, least: int, most: int) -> int:
+    if type(value) is int and least <= value <= most:  # the abstract types below are slow to test
+        return value
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, Real) and whole and least <= float(value) <= most:
         return int(value) if isinstance(value, Integral) else int(float(value))
@@ -18,7 +20,7 @@ def whole_number(name: str, value: object, least: int, most: int) -> int:
 
 
 def number_between(name: str, value: object, least: float, most: float) -> float:
-    if isinstance(value, Real) and least <= float(value) <= most:
+    if isinstance(value, (float, Real)) and least <= float(value) <= most:
         return float(value)
     raise InputError(f"{name} is {value!r}; it must be a number from {least:g} to {most:g}")
 

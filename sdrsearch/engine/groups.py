@@ -6,9 +6,8 @@ group, so the work of a step follows the number of queries made, not the number 
 
 import math
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,130 +20,132 @@ START, SIZE, EACH, LOG = range(4)
 LOGIT_REACH = 28.0
 LOGIT_STEP = 0.25
 
+AS_GOOD = 1 - 1e-9
+"""Sets whose worths differ by rounding alone are tied, and the smallest is taken."""
+
 Function = TypeVar("Function", bound=Callable[..., object])
 
-
-def _compiled(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True)(function))
-
-
-_half_mass_size = _compiled(prefix.half_mass_size)
+_LOADING_US = 1e6  # about what loading numba costs
+_LARGE_QUERY = 2**17
 
 
-@_compiled
 def half_mass_size(table: Table) -> int:
-    return _half_mass_size(table[SIZE], table[EACH])
+    return prefix.half_mass_size(table[SIZE], table[EACH])
 
 
-@_compiled
 def prefix_holds(table: Table, size: int, index: float) -> bool:
     """Whether bin `index` is among the table's first `size` bins."""
-    left = float(size)
+    left, cells = float(size), table.data
     for group in range(table.shape[1]):
-        if 0 <= index - table[START, group] < min(left, table[SIZE, group]):
-            return True
-        left -= table[SIZE, group]
+        if 0 <= index - cells[START, group] < cells[SIZE, group]:
+            return bool(index - cells[START, group] < left)
+        left -= cells[SIZE, group]
         if left <= 0:
             break
     return False
 
 
-@_compiled
-def normalise(table: Table) -> None:
-    """Fill in the probabilities of a table that is sorted, likeliest first."""
-    greatest, total = table[LOG, 0], 0.0
-    for group in range(table.shape[1]):
-        table[LOG, group] -= greatest
-        table[EACH, group] = math.exp(table[LOG, group])
-        total += table[EACH, group] * table[SIZE, group]
-    for group in range(table.shape[1]):
-        table[EACH, group] /= total
+def after_prefix(table: Table, size: int, log_ratio: float) -> tuple[Table, float, int]:
+    """Bayes' rule, for evidence about a sorted table's first `size` bins.
 
-
-@_compiled
-def after_prefix(table: Table, size: int, log_ratio: float) -> Table:
-    """The sorted table after Bayes' rule, for evidence about its first `size` bins."""
-    groups = table.shape[1]
-    last, taken = 0, float(size)  # the prefix ends with `taken` bins of group `last`
-    while taken > table[SIZE, last]:
-        taken -= table[SIZE, last]
-        last += 1
-    inside, outside = 0, last if taken < table[SIZE, last] else last + 1
-    merged = np.empty((4, last + 1 + groups - outside))
+    Gives the next sorted table, its greatest probability and its `half_mass_size`.
+    """
+    ends = np.add.accumulate(table[SIZE])
+    last = int(ends.searchsorted(size))
+    if spare := ends.item(last) - size:
+        table = np.concatenate((table[:, : last + 1], table[:, last:]), axis=1)
+        taken = table.item(SIZE, last) - spare
+        table[SIZE, last], table[SIZE, last + 1] = taken, spare
+        table[START, last + 1] += taken
     # Only the losing side moves, so the likely bins keep all their digits.
-    inside_shift, outside_shift = min(log_ratio, 0.0), min(-log_ratio, 0.0)
-    for column in range(merged.shape[1]):
-        if outside == groups or (
-            inside <= last
-            and table[LOG, inside] + inside_shift >= table[LOG, outside] + outside_shift
-        ):
-            merged[START, column] = table[START, inside]
-            merged[SIZE, column] = taken if inside == last else table[SIZE, inside]
-            merged[LOG, column] = table[LOG, inside] + inside_shift
-            inside += 1
-        else:
-            skipped = taken if outside == last else 0.0
-            merged[START, column] = table[START, outside] + skipped
-            merged[SIZE, column] = table[SIZE, outside] - skipped
-            merged[LOG, column] = table[LOG, outside] + outside_shift
-            outside += 1
-    normalise(merged)
-    return merged
+    logs = -table[LOG]
+    losers = logs[: last + 1] if log_ratio < 0 else logs[last + 1 :]
+    losers += abs(log_ratio)
+    order = logs.argsort(kind="stable")
+    table, logs = table.take(order, axis=1), logs[order]
+    table[LOG] = logs = logs.item(0) - logs
+    weights = np.fromiter(map(math.exp, logs.tolist()), float)  # np.exp rounds otherwise
+    table[EACH] = weights / np.add.accumulate(weights * table[SIZE]).item(-1)
+    return table, table.item(EACH, 0), half_mass_size(table)
 
 
-@_compiled
-def worth(rates: NDArray[np.float64], row: int, mass: float) -> float:
-    """Look up a set's worth. `rates` holds worth / (q(1−q)) by size and by the logit of mass q."""
-    if not 0 < mass < 1:
-        return 0.0
-    place = (math.log(mass / (1 - mass)) + LOGIT_REACH) / LOGIT_STEP
-    place = min(max(place, 0.0), rates.shape[1] - 1.000001)
-    column = int(place)
-    low, high = rates[row, column], rates[row, column + 1]
-    return float((low + (high - low) * (place - column)) * mass * (1 - mass))
-
-
-@_compiled
 def worths(
     rates: NDArray[np.float64], rows: NDArray[np.intp], masses: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    return np.array([worth(rates, rows[i], masses[i]) for i in range(len(rows))])
+    """Look up sets' worths. `rates` holds worth / (q(1−q)) by size and by the logit of mass q."""
+    masses = masses.clip(0, 1)
+    logits = np.log(np.maximum(masses, 1e-300) / np.maximum(1 - masses, 1e-300))
+    places = ((logits + LOGIT_REACH) / LOGIT_STEP).clip(0, rates.shape[1] - 1.000001)
+    columns = places.astype(np.intp)
+    flat = rows * rates.shape[1] + columns
+    low, high = rates.take(flat), rates.take(flat + 1)
+    return np.asarray((low + (high - low) * (places - columns)) * masses * (1 - masses))
 
 
-@_compiled
 def best_prefix_size(table: Table, sizes: NDArray[np.int64], rates: NDArray[np.float64]) -> int:
     """The one of the ascending `sizes` whose prefix is worth most."""
-    best, best_worth = 1, 0.0
-    group, bins_before, mass_before = 0, 0.0, 0.0
-    for row in range(len(sizes)):
-        while bins_before + table[SIZE, group] < sizes[row]:
-            bins_before += table[SIZE, group]
-            mass_before += table[SIZE, group] * table[EACH, group]
-            group += 1
-        value = worth(rates, row, mass_before + (sizes[row] - bins_before) * table[EACH, group])
-        if value > best_worth:
-            best, best_worth = sizes[row], value
-    return best
+    bins_before, mass_before = cumulative(table)
+    last = bins_before.searchsorted(sizes) - 1
+    masses = mass_before[last] + (sizes - bins_before[last]) * table[EACH, last]
+    values = worths(rates, np.arange(len(sizes)), masses)
+    return int(sizes[(values >= values.max() * AS_GOOD).argmax()])
 
 
-def after_ranges(table: Table, ranges: NDArray[np.int64], log_ratio: float) -> Table:
-    """The sorted table after Bayes' rule, for evidence about any set, as ascending ranges."""
-    along = by_position(table)
-    bins = along[START, -1] + along[SIZE, -1]
-    edges = np.union1d(np.append(along[START], bins), ranges)
-    starts = edges[:-1]
-    logs = along[LOG, np.searchsorted(along[START], starts, side="right") - 1]
-    inside = np.searchsorted(ranges.ravel(), starts, side="right") % 2 == 1
-    logs[inside if log_ratio < 0 else ~inside] -= abs(log_ratio)
-    return sorted_table(starts, np.diff(edges), logs)
+class _Steps:
+    """The steps of every query: in NumPy, until compiled ones are worth the time to load them."""
+
+    def __init__(self) -> None:
+        self.prefix_holds = prefix_holds
+        self.after_prefix = self._metered(after_prefix)
+        self.best_prefix_size = self._metered(best_prefix_size)
+        self._spent_us = 0.0
+
+    def _metered(self, step: Function) -> Function:
+        def call(table: Table, size: Any, other: Any) -> object:
+            self._spent_us += 25 + table.shape[1] / 10
+            if self._spent_us > _LOADING_US or (step is after_prefix and size >= _LARGE_QUERY):
+                self.compile()
+            return step(table, size, other)
+
+        return cast(Function, call)
+
+    def compile(self) -> None:
+        from sdrsearch.engine import compiled
+
+        self.prefix_holds = compiled.prefix_holds
+        self.after_prefix = compiled.after_prefix
+        self.best_prefix_size = compiled.best_prefix_size
 
 
-def sorted_table(
+steps = _Steps()
+
+
+def after_ranges(along: Table, ranges: NDArray[np.int64], log_ratio: float) -> Table:
+    """Bayes' rule for a table in order of position, and evidence about ascending ranges."""
+    edges = np.concatenate((along[START], ranges.ravel(), [along[START, -1] + along[SIZE, -1]]))
+    edges.sort(kind="stable")  # which merges what is sorted already
+    sizes = edges[1:] - edges[:-1]
+    starts = edges[:-1][sizes > 0]
+    logs = along[LOG].take(along[START].searchsorted(starts, side="right") - 1)
+    inside = ranges.ravel().searchsorted(starts, side="right") % 2
+    logs -= abs(log_ratio) * (inside if log_ratio < 0 else 1 - inside)
+    return weighed(starts, sizes[sizes > 0], logs)
+
+
+def weighed(
     starts: NDArray[np.number], sizes: NDArray[np.number], logs: NDArray[np.float64]
 ) -> Table:
-    table = by_weight(np.array([starts, sizes, logs, logs], dtype=np.float64), LOG)
-    normalise(table)
-    return table
+    """A table, from logarithms of weights."""
+    logs = logs - logs.max()
+    weights = np.exp(logs)
+    each = weights / (weights * sizes).sum()
+    return np.array([starts, sizes, each, logs], dtype=np.float64)
+
+
+def runs_of(values: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The start and the length of each run of equal values."""
+    edges = np.flatnonzero(np.concatenate(([True], values[1:] != values[:-1], [True])))
+    return edges[:-1], edges[1:] - edges[:-1]
 
 
 def table_of(mass: NDArray[np.float64]) -> Table:
@@ -153,7 +154,8 @@ def table_of(mass: NDArray[np.float64]) -> Table:
 
 
 def by_weight(table: Table, row: int = EACH) -> Table:
-    return table.take(np.argsort(-table[row], kind="stable"), axis=1)
+    order: NDArray[np.intp] = (-table[row]).argsort(kind="stable")
+    return table.take(order, axis=1)
 
 
 def by_position(table: Table) -> Table:
@@ -163,5 +165,6 @@ def by_position(table: Table) -> Table:
 def cumulative(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The number of bins, and their mass, before each group and after the last."""
     sums = np.zeros((2, table.shape[1] + 1))
-    np.cumsum([table[SIZE], table[SIZE] * table[EACH]], axis=1, out=sums[:, 1:])
+    table[SIZE].cumsum(out=sums[0, 1:])
+    (table[SIZE] * table[EACH]).cumsum(out=sums[1, 1:])
     return sums[0], sums[1]

@@ -83,6 +83,8 @@ class GaussianNoise(Noise):
         return -0.5 * (miss * miss / variance + math.log(2 * math.pi * variance))
 
     def log_ratio(self, measurement: float, size: int) -> float:
+        if self.exponent == 1 and type(self.variance) is float:  # spares every query a call
+            return (measurement - 0.5) / (self.variance * size)
         return (measurement - 0.5) / self.variance_of(size)
 
     def sample(self, count: int, size: int, rng: Generator) -> float:

@@ -14,7 +14,7 @@ from sdrsearch.engine import fixed_length, groups
 from sdrsearch.engine.allowed import Allowed, Candidates
 from sdrsearch.engine.beliefs import Belief, Vector
 from sdrsearch.engine.checks import number_between
-from sdrsearch.engine.groups import EACH, SIZE, best_prefix_size, half_mass_size
+from sdrsearch.engine.groups import EACH, SIZE, steps
 from sdrsearch.engine.information import best_blind_size, information_of, remembered
 from sdrsearch.engine.intervals import Line
 from sdrsearch.engine.noise import Noise
@@ -71,8 +71,8 @@ class SortPm(Policy):
 
     def ask(self, belief: Belief, told: int) -> Query:
         if self._any_set:
-            table = belief.by_weight()
-            return Prefix(table, min(half_mass_size(table), self._largest))
+            half = belief.half_mass_prefix()
+            return half if half.size <= self._largest else Prefix(half.table, self._largest)
         sets = self.problem.allowed.candidates(belief)
         return sets.query(np.lexsort((sets.sizes, np.abs(sets.masses - 0.5).round(12)))[0])
 
@@ -95,7 +95,8 @@ class MaxMi(Policy):
     def ask(self, belief: Belief, told: int) -> Query:
         if self._any_set:
             table = belief.by_weight()
-            return Prefix(table, best_prefix_size(table, self._information.sizes, self._rates))
+            size = steps.best_prefix_size(table, self._information.sizes, self._rates)
+            return Prefix(table, size)
         sets = self.problem.allowed.candidates(belief)
         return sets.query(int(self._worths(sets).argmax()))
 
@@ -216,7 +217,8 @@ class RandomSets(Policy):
         self.length = fixed_length.random_length(noise, bins, self._size, problem.error)
 
     def ask(self, belief: Belief, told: int) -> Query:
-        return BinSet(np.sort(self.rng.choice(self.problem.bins, self._size, replace=False)))
+        drawn = self.rng.choice(self.problem.bins, self._size, replace=False, shuffle=False)
+        return BinSet(np.sort(drawn))
 
     def done(self, belief: Belief, told: int) -> bool:
         return told >= self.length

@@ -10,12 +10,11 @@ def half_mass_size(sizes: NDArray[np.float64], each: NDArray[np.float64]) -> int
     """How many bins from the front hold the mass nearest ½. At least one.
 
     The bins come in groups, likeliest first: `sizes[g]` bins of probability `each[g]`.
-    The grouped posterior compiles this function, so it keeps to what numba knows.
     """
-    cumulative = np.cumsum(sizes * each)
-    group = np.searchsorted(cumulative, min(0.5, cumulative[-1]))
-    spare = math.floor((cumulative[group] - 0.5) / each[group] + 0.5)
-    return max(1, int(sizes[: group + 1].sum()) - max(0, spare))
+    cumulative = np.add.accumulate(sizes * each)
+    group = int(cumulative.searchsorted(min(0.5, cumulative.item(-1))))
+    spare = math.floor((cumulative.item(group) - 0.5) / each.item(group) + 0.5)
+    return max(1, int(np.add.accumulate(sizes).item(group)) - max(0, spare))
 
 
 def half_mass_prefix(mass: NDArray[np.floating]) -> NDArray[np.intp]:

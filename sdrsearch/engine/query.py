@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sdrsearch.engine.groups import SIZE, START, Table, prefix_holds
+from sdrsearch.engine.groups import SIZE, START, Table, steps
 
 
 class Query(ABC):
@@ -54,7 +54,7 @@ class Prefix(Query):
         self.size = size
 
     def __contains__(self, index: int) -> bool:
-        return prefix_holds(self.table, self.size, float(index))
+        return steps.prefix_holds(self.table, self.size, float(index))
 
     @property
     def ranges(self) -> NDArray[np.int64]:

@@ -92,6 +92,7 @@ class OneByOne(Belief):
         self._logs = log_prior(bins, prior)
         self._alone = np.zeros(bins)
         self._enough = math.log(bins / error)
+        self._steering: Vector | None = None
 
     def _found(self) -> NDArray[np.bool_]:
         return self._alone >= self._enough
@@ -102,6 +103,7 @@ class OneByOne(Belief):
             ratio = evidence(self._noise, measurement, 1)
             self._alone[bins] += ratio
             self._logs[bins] += ratio
+            self._steering = None
             return
         found = self._found()
         others = self._targets - int(found.sum()) - 1
@@ -115,8 +117,14 @@ class OneByOne(Belief):
         count = inside + found[bins].sum()
         with_it, without = (np.logaddexp.reduce(binomial + by_count[count + n]) for n in (1, 0))
         self._logs[bins] += with_it - without
+        self._steering = None
 
     def steering(self) -> Vector:
+        if self._steering is None:
+            self._steering = self._still_sought()
+        return self._steering
+
+    def _still_sought(self) -> Vector:
         found = self._found()
         sought = self._targets - int(found.sum())
         if sought <= 0:

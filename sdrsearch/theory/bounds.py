@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import entr
 
 from sdrsearch.engine.checks import checked_error, whole_number
+from sdrsearch.engine.groups import steps
 from sdrsearch.engine.information import (
     best_blind_size,
     blind_information,
@@ -23,6 +24,7 @@ MAX_SIMULATED_CONVERSE = 20_000
 """SortPM is simulated only where the converse is below this many queries."""
 
 _QUERIES_A_TRIAL = 1000
+_WORTH_COMPILING = 40_000  # queries in all
 _FINE_POINTS = 4096
 
 
@@ -97,6 +99,8 @@ def sortpm_bound(
         asked = _sizes_asked(Search(bins, noise, "sortpm", error), rng)
         counts.append(len(asked) - np.searchsorted(np.sort(asked), [0, *sizes], side="right"))
         spent += len(asked)
+        if spent * trials > _WORTH_COMPILING * len(counts):
+            steps.compile()
     means, errors = np.mean(counts, axis=0), np.std(counts, axis=0, ddof=1) / len(counts) ** 0.5
     larger = (means + 2 * errors)[1:]
     noise = noise.over(bins)

@@ -11,7 +11,16 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from sdrsearch import GaussianNoise, InputError, Search
-from sdrsearch.engine import BinaryNoise, ConstantSpeed, HardDecisions, Noise, RandomWalk
+from sdrsearch.engine import (
+    BinaryNoise,
+    ConstantSpeed,
+    HardDecisions,
+    Noise,
+    RandomWalk,
+    compiled,
+    groups,
+)
+from sdrsearch.engine.information import information_of
 from sdrsearch.engine.intervals import interval_rule
 from sdrsearch.engine.policies import POLICIES
 from sdrsearch.engine.prefix import half_mass_prefix
@@ -70,6 +79,32 @@ def test_sortpm_takes_the_sorted_prefix_nearest_a_half(prior, answers):
         assert posterior[query.bins].sum() == pytest.approx(prefixes[len(query) - 1])
         assert abs(prefixes[len(query) - 1] - 0.5) == pytest.approx(abs(prefixes - 0.5).min())
         search.tell(query, answer)
+
+
+@given(
+    bins=st.sampled_from([2, 9, 1000, 2**33]),
+    steps=st.lists(st.tuples(st.floats(0, 1), st.sampled_from([-1e6, -1.0, 0.0, 0.3, 1.0, 800.0]))),
+)
+def test_compiled_steps_give_exactly_what_numpy_gives(bins, steps):
+    table, worth = np.array([[0.0], [bins], [1 / bins], [0.0]]), information_of(NOISE, bins)
+    for share, ratio in steps:
+        size, index = max(1, int(share * bins)), float(int(share**2 * bins))
+        assert compiled.prefix_holds(table, size, index) == groups.prefix_holds(table, size, index)
+        quick = compiled.after_prefix(table, size, ratio)
+        table, *rest = groups.after_prefix(table, size, ratio)
+        assert (quick[0].tolist(), *quick[1:]) == (table.tolist(), *rest)
+        choice = table, worth.sizes, worth.rates
+        assert compiled.best_prefix_size(*choice) == groups.best_prefix_size(*choice)
+
+
+def test_own_sets_may_be_told_between_a_policys_queries():
+    search, expected = Search(12, GaussianNoise(0.3), "sortpm"), np.ones(12)
+    for own, answer in [(None, 0.9), ([1, 2, 7], 0.2), ([0], 0.7), (None, 0.1), ([11], 1.1)]:
+        query = search.ask() if own is None else own
+        search.tell(query, answer)
+        expected[np.array(query)] *= math.exp((answer - 0.5) / (0.3 * len(query)))
+        np.testing.assert_allclose(search.posterior, expected / expected.sum())
+        assert search.result.probability == pytest.approx(search.posterior[search.result.targets])
 
 
 def test_half_mass_prefix_takes_any_scale():
@@ -252,6 +287,7 @@ def test_a_constant_speed_is_reported():
         ({"bins": 0}, "bins is 0"),
         ({"bins": 10**15}, "bins is"),
         ({"bins": 10**9, "policy": "sweep"}, "limit"),
+        ({"bins": 10**9, "targets": 1000, "exact": True}, "countless"),
         ({"error": 0}, "error is 0"),
         ({"noise": 0.05}, "GaussianNoise"),
         ({"policy": "sortmp"}, "sortpm-plus"),
@@ -304,7 +340,15 @@ def test_a_users_policy_is_checked(body, words):
         Search(8, NOISE, write_policy(body), queries="intervals").ask()
 
 
-def test_the_loop_loads_no_compiler():
-    modules = "sdrsearch.engine.loop, sdrsearch.engine.prefix, sdrsearch.engine.user_policy"
-    code = f"import sys, {modules}; sys.exit('numba' in sys.modules or 'scipy' in sys.modules)"
+def test_a_short_script_loads_no_compiler():
+    code = """
+import sys, sdrsearch
+for policy in ("sortpm", "sortpm-plus", "hiepm"):
+    search = sdrsearch.Search(1024, sdrsearch.GaussianNoise(0.05), policy)
+    while not search.done:
+        query = search.ask()
+        search.tell(query, 412 in query)
+    assert search.result.targets == [412]
+sys.exit("numba" in sys.modules or "scipy" in sys.modules)
+"""
     subprocess.run([sys.executable, "-c", code], check=True)
