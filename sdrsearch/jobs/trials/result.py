@@ -40,19 +40,21 @@ class TrialsResult:
 
     def describe(self) -> str:
         first = self.rows[0]
-        more = [key for key in first if key.startswith("mean_") and not key.startswith("mean_cost")]
-        more += [key for key in ("gap_to_optimal", *_BOUNDS) if key in first]
+        means = [key.removesuffix("_high") for key in first if key.endswith("_high")]
+        means = [key for key in means if key not in ("mean_cost", "error_rate") and key in first]
+        more = [key for key in ("gap_to_optimal", *_BOUNDS) if key in first]
         more += ["undecided"] * any(row["undecided"] for row in self.rows)
-        lines = [[*self.grid, "policy", "trials", f"mean {self.cost}", "p95", "error rate", *more]]
+        named = [*self.grid, "policy", "trials"]
+        lines = [[*named, f"mean {self.cost}", "p95", "error rate", *means, *more]]
         for row in self.rows:
-            spread = row["mean_cost_high"] and row["mean_cost_high"] - row["mean_cost"]
             errors = (_short(row[f"error_rate{end}"], 2) for end in ("", "_low", "_high"))
             lines.append(
                 [
-                    *(str(row[key]) for key in (*self.grid, "policy", "trials")),
-                    f"{_short(row['mean_cost'])} ± {_short(spread, 2)}",
+                    *(str(row[key]) for key in named),
+                    _with_margin(row, "mean_cost"),
                     _short(row["p95_cost"]),
                     "{} ({} to {})".format(*errors),
+                    *(_with_margin(row, key) for key in means),
                     *(_short(row[key]) for key in more),
                 ]
             )
@@ -68,6 +70,12 @@ def _short(value: float | None, digits: int = 4) -> str:
     if value is None:
         return "-"
     return f"{value:.0f}" if abs(value) >= 10**digits - 1 else f"{value:.{digits}g}"
+
+
+def _with_margin(row: Record, key: str) -> str:
+    if (high := row[f"{key}_high"]) in (None, row[key]):
+        return _short(row[key])
+    return f"{_short(row[key])} ± {_short(high - row[key], 2)}"
 
 
 def error_interval(errors: int, trials: int) -> tuple[float, float]:
@@ -87,19 +95,41 @@ def mean_interval(values: NDArray[np.float64]) -> tuple[float | None, float | No
     return mean, mean - half, mean + half
 
 
+def ratio_interval(
+    values: NDArray[np.float64], others: NDArray[np.float64]
+) -> tuple[float | None, float | None, float | None]:
+    """The ratio of two means over the trials that both have, and its 95 % interval.
+
+    The interval is by the delta method. What a trial's scene does to both cancels in it.
+    """
+    both = ~np.isnan(values + others)
+    values, others = values[both], others[both]
+    if not others.sum():
+        return None, None, None
+    ratio = values.mean() / others.mean()
+    return mean_interval(ratio + (values - ratio * others) / others.mean())
+
+
+def _ends(name: str) -> tuple[str, str, str]:
+    return name, f"{name}_low", f"{name}_high"
+
+
 def _row(tally: Tally, index: int) -> Record:
     cell, policies = tally.cells[index], tally.study.policies
     point = index // len(policies)
     costs, errors = tally.of(index, "cost"), int(tally.of(index, "error").sum())
     row: Record = {**cell.values, "policy": cell.policy, "trials": len(costs)}
-    row |= zip(("mean_cost", "mean_cost_low", "mean_cost_high"), mean_interval(costs), strict=True)
+    row |= zip(_ends("mean_cost"), mean_interval(costs), strict=True)
     for name, share in (("median", 0.5), ("p95", 0.95), ("p99", 0.99), ("max", 1)):
         row[f"{name}_cost"] = float(np.quantile(costs, share)) if len(costs) else None
     row["error_rate"] = errors / len(costs) if len(costs) else None
     row["error_rate_low"], row["error_rate_high"] = error_interval(errors, len(costs))
     row["undecided"] = int(tally.of(index, "undecided").sum())
+    if len(policies) > 1:
+        own, first = (tally.outcomes["cost"][i] for i in (index, point * len(policies)))
+        row |= zip(_ends("ratio_to_first"), ratio_interval(own, first), strict=True)
     for name in tally.extras:
-        row[f"mean_{name}"] = mean_interval(tally.of(index, name))[0]
+        row |= zip(_ends(f"mean_{name}"), mean_interval(tally.of(index, name)), strict=True)
     if "optimal" in policies:
         best = point * len(policies) + policies.index("optimal")
         gaps = tally.outcomes["cost"][index] - tally.outcomes["cost"][best]

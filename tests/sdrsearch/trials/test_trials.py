@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, bootstrap
 
 import sdrsearch
 from sdrsearch import InputError, load_run
@@ -235,3 +235,21 @@ def test_a_bad_flag_is_named(cli, words):
     study()
     outcome = cli(*words.split())
     assert (outcome.code, f"Error: {words.split()[-2]} = " in outcome.err) == (2, True)
+
+
+def test_policies_are_compared_trial_by_trial_with_the_first():
+    result = sdrsearch.trials(study(), trials=300, workers=1, out="run")
+    first, other = result.rows[2:]
+    costs = [float(row["cost"]) for row in table("run/trials.csv")[600:]]
+    drawn = bootstrap(
+        (costs[300:], costs[:300]),
+        lambda own, base, axis: own.mean(axis) / base.mean(axis),
+        paired=True,
+        method="percentile",
+        n_resamples=2000,
+        random_state=0,
+    )
+    assert other["ratio_to_first"] == pytest.approx(other["mean_cost"] / first["mean_cost"])
+    ends = other["ratio_to_first_low"], other["ratio_to_first_high"]
+    assert ends == pytest.approx(tuple(drawn.confidence_interval), rel=0.02)
+    assert first["ratio_to_first_low"] == first["ratio_to_first_high"] == 1
