@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -32,11 +33,11 @@ _POLICY = (
 
 
 class PageServer(ThreadingHTTPServer):
-    """Listens at once. Give it a `session`, or a whole `page` to show in the dashboard's place."""
+    """Listens at once. Give it a `session`, or what makes a `page` to show in its place."""
 
     allow_reuse_address = sys.platform != "win32"  # there, it lets two servers share a port
     session: "Session | None" = None
-    page: str | None = None
+    page: Callable[[], str] | None = None
 
     def __init__(self, port: int | None = None) -> None:
         """With no `port`, it takes the usual one if that is free, and otherwise any."""
@@ -79,7 +80,10 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers.get("Host", "").lower().partition(":")[0] not in _LOCAL_NAMES:
             self._send(f"Open this page as {self.server.url}", status=HTTPStatus.FORBIDDEN)
         elif path == "/" and self.server.page:
-            self._send(self.server.page, "text/html")
+            try:
+                self._send(self.server.page(), "text/html")
+            except InputError as error:
+                self._send(str(error), status=HTTPStatus.INTERNAL_SERVER_ERROR)
         elif file := self.server.files.get(path):
             self._send(file.read_bytes(), _TYPES[file.suffix])
         elif path in ("/state", "/frame"):

@@ -1,4 +1,5 @@
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -18,29 +19,33 @@ def command(
         typer.Option(min=0, max=65535, metavar="N", help="Default: 8470, or any that is free."),
     ] = None,
 ) -> None:
-    """Show a stored run on a local page, and step through it."""
+    """Show a stored run on a local page, step through it, and follow it if it is going."""
     import threading
 
     from sdrsearch.jobs import known_kind
     from sdrsearch.runs.journal import load_run
+    from sdrsearch.ui.growing import GrowingJournal
     from sdrsearch.ui.server import PageServer
     from sdrsearch.ui.session import STEPPED_KINDS, Session
 
     stored = load_run(_chosen(run))
+    journal = GrowingJournal(stored.folder)
     with PageServer(port) as server, suppress(KeyboardInterrupt):
         if known_kind(stored) in STEPPED_KINDS:
             server.session = Session(stored, stored.events(), live=False)
         else:
             from sdrsearch.ui.report import render
 
-            server.page = render(stored)
+            report_at = lru_cache(1)(lambda size: render(stored))
+            server.page = lambda: report_at(journal.size)
+            server.page()  # a damaged run is refused before a page is announced
         output.announce_page(server.url)
         output.tell_user(f"Showing {stored.folder} until you press Ctrl-C.")
         serving = threading.Thread(target=server.serve_forever, args=[0.05], daemon=True)
         serving.start()
         try:
             if server.session:
-                server.session.read()
+                server.session.read_and_follow(journal)
                 if server.session.error:
                     raise server.session.error
             while serving.is_alive():

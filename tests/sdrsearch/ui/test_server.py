@@ -25,9 +25,13 @@ def get(url, path, **headers):
 
 
 def settled(url):
+    return state_when(url, lambda state: state["status"] not in ("running", "reading"))
+
+
+def state_when(url, is_reached):
     for _ in range(1200):
         state = json.loads(get(url, "/state")[1])
-        if state and state["status"] not in ("running", "reading"):
+        if state and is_reached(state):
             return state
         time.sleep(0.05)
     pytest.fail("the page never caught up")
@@ -110,6 +114,25 @@ def test_ui_shows_the_newest_run(launch, found, aligned, altered, tmp_path):
     os.utime(older.folder / "journal.jsonl", (1, 1))
     process, url = launch("ui", tmp_path, "--port", 0)
     assert settled(url)["folder"] == str(newer.folder)
+    process.terminate()
+    assert process.wait() == 0
+
+
+@pytest.mark.parametrize(("kind", "lines"), [("found", None), ("watched", 2)])
+def test_ui_follows_a_journal_that_grows(request, launch, serve, killed, kind, lines):
+    whole = request.getfixturevalue(kind)
+    text, journal = (whole.folder / "journal.jsonl").read_text(), killed(whole, lines).folder
+    process, url = launch("ui", journal, "--port", 0)
+    before = settled(url)
+    assert before["status"] == "unfinished"
+    with (journal / "journal.jsonl").open("r+") as file:
+        file.write(text[len(file.read()) : -30])
+        file.flush()
+        assert state_when(url, lambda state: state["last"] > before["last"])["status"] == "running"
+        file.write(text[-30:])
+    after = settled(url)
+    assert (after["status"], after["id"]) == (whole.result["status"], before["id"])
+    assert get(url, "/frame") == get(serve(whole), "/frame")
     process.terminate()
     assert process.wait() == 0
 

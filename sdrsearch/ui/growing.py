@@ -1,0 +1,47 @@
+"""A journal that another process may still be writing."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from sdrsearch.runs.journal import _DECODER, JOURNAL_NAME, MAX_LINE_BYTES, Record
+
+ENDINGS = ("finished", "stopped")
+
+_POLL_S = 0.1
+_FRESH_S = 60.0
+
+
+class GrowingJournal:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / JOURNAL_NAME
+        self._first = self._path.stat()
+
+    @property
+    def is_fresh(self) -> bool:
+        return time.time() - self._first.st_mtime < _FRESH_S
+
+    @property
+    def size(self) -> int:
+        try:
+            return self._path.stat().st_size
+        except OSError:  # the run was moved or deleted, and will not grow here
+            return self._first.st_size
+
+    def wait_until_grown(self) -> None:
+        while self.size <= self._first.st_size:
+            time.sleep(_POLL_S)
+
+    def records(self) -> Iterator[Record]:
+        """From the first to the run's last, waiting for each that is not yet whole."""
+        name = ""
+        with self._path.open("rb") as file:
+            while name not in ENDINGS:
+                line = file.readline(MAX_LINE_BYTES)
+                if line.endswith(b"\n"):
+                    record = _DECODER.decode(line.decode())
+                    name = record["event"]
+                    yield record
+                else:
+                    file.seek(-len(line), 1)
+                    time.sleep(_POLL_S)
