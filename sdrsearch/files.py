@@ -85,7 +85,9 @@ def read_toml(path: Path, model: type[Model]) -> Model:
     try:
         content = tomllib.loads(text)
     except ValueError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
+        pasted = re.search("[\xa0“”‘’]", text)  # from a page or a word processor
+        hint = "; retype any curly quotes and no-break spaces" if pasted else ""
+        raise InputError(f"{path} is not valid TOML: {error}{hint}") from error
     except RecursionError as error:
         raise InputError(f"{path} nests its values too deeply") from error
     return validate(model, content, str(path))

@@ -11,6 +11,7 @@ Quantity = float | str
 Range = str | tuple[Quantity, Quantity] | list[Quantity]
 
 _NUMBER_AND_UNIT = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,3})?)\s*([a-zµμ/]*)")
+_BETWEEN_ENDS = re.compile(r":|(?<=[\dkmgz])\s?[-–]", re.IGNORECASE)
 _PREFIXES = {"": "1", "k": "1e3", "m": "1e6", "g": "1e9"}
 # Nobody tunes in millihertz, so "m" is mega in any letter case.
 _HERTZ = {p + unit: scale for p, scale in _PREFIXES.items() for unit in ("", "hz", "sps", "s/s")}
@@ -18,9 +19,12 @@ _SECONDS = {"": "1", "s": "1", "ms": "1e-3", "m": "60", "min": "60", "h": "3600"
 _SECONDS |= dict.fromkeys(("us", "µs", "μs"), "1e-6")
 
 
+def _match(value: Quantity) -> re.Match[str] | None:
+    return _NUMBER_AND_UNIT.fullmatch(str(value).strip().lower().replace("−", "-"))
+
+
 def _parse(value: Quantity, scales: Mapping[str, str], name: str, examples: str) -> float:
-    match = _NUMBER_AND_UNIT.fullmatch(str(value).strip().lower().replace("−", "-"))
-    if match and match[2] in scales:
+    if (match := _match(value)) and match[2] in scales:
         # Decimal keeps 433.92M exactly 433920000.
         number = float(Decimal(match[1]) * Decimal(scales[match[2]]))
         if math.isfinite(number):
@@ -37,11 +41,18 @@ def parse_seconds(value: Quantity, name: str = "time") -> float:
 
 
 def parse_range_hz(value: Range, name: str = "band") -> tuple[float, float]:
-    """Read "400M:528M" or a pair, as (low_hz, high_hz)."""
-    ends = value.split(":") if isinstance(value, str) else value
+    """Read "400M:528M", "400M-528M" or a pair, as (low_hz, high_hz)."""
+    ends = _BETWEEN_ENDS.split(value) if isinstance(value, str) else value
     if not isinstance(ends, tuple | list) or len(ends) != 2:
         raise InputError(f"{name}: cannot read {value!r:.60}; write it as LOW:HIGH, like 400M:528M")
     low_hz, high_hz = (parse_hz(end, name) for end in ends)
+    low, high = (_match(end) for end in ends)
+    # In 400:528M the low end is hardly meant in hertz.
+    if low and high and not low[2] and _HERTZ[high[2]] != "1" and 0 < low_hz <= float(high[1]):
+        raise InputError(
+            f"{name}: give both ends a unit, like {low[1]}{str(ends[1]).strip()[len(high[1]) :]} "
+            f"or {low[1]}Hz for the low one"
+        )
     if low_hz >= high_hz:
         raise InputError(
             f"{name}: {format_hz(low_hz)} is not below {format_hz(high_hz)}; put the low end first"

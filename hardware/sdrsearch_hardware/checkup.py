@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from sdrsearch.units import format_hz, format_seconds
+from sdrsearch_hardware.headroom import MOST_CLIPPED
 from sdrsearch_hardware.power import Spectrum, Welch
 from sdrsearch_hardware.radio import Radio, Samples
 
@@ -18,7 +19,6 @@ _FRAME = 256
 _SURVEY_SAMPLES = 2**14
 _STREAM_S = 0.25
 _FAR_HZ = 250e6
-_CLIPPED_SHARE = 1e-4
 _STEPS = 3
 # Steps that noise alone would not cover half of: one FFT line is far noisier than a whole frame.
 _LEAST_LINE_STEP_DB, _LEAST_GAIN_STEP_DB = 22.0, 5.0
@@ -108,7 +108,7 @@ def _floor(radio: Radio, centers_hz: list[float], spectra: list[Spectrum]) -> Ch
 def _clipping(centers_hz: list[float], spectra: list[Spectrum]) -> Check:
     worst = int(np.argmax([spectrum.clipped for spectrum in spectra]))
     clipped = spectra[worst].clipped
-    if clipped > _CLIPPED_SHARE:
+    if clipped > MOST_CLIPPED:
         detail = f"{clipped:.2%} of the values near {format_hz(centers_hz[worst])}; lower --gain"
         return Check("clipping", "warning", detail, {"clipped": clipped})
     loudest_db = 10 * np.log10(max(1e-30, *(spectrum.power.sum() for spectrum in spectra)))

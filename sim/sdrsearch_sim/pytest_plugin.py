@@ -59,7 +59,7 @@ def radio_signal_hz(request: pytest.FixtureRequest) -> float | None:
 
 @pytest.fixture
 def simulated_radio() -> Iterator[Callable[..., SimulatedRadio]]:
-    """Open simulated radios: `simulated_radio(scene, gain_db=30)`, with a Scene or a TOML path."""
+    """Open simulated radios: `simulated_radio(scene, gain_db=30)`, with a Scene, dict or path."""
     from sdrsearch_hardware.radio import RadioSettings
     from sdrsearch_sim.radio import SimulatedRadio
     from sdrsearch_sim.scene import as_scene

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from sdrsearch.files import Strict, read_toml
+from sdrsearch.files import Strict, read_toml, validate
 from sdrsearch.units import parse_hz, parse_range_hz, parse_seconds
 
 MAX_EMITTERS = 100_000
@@ -202,8 +202,10 @@ def built_in_scene(preset: str = "generic") -> Scene:
     return Scene(emitters=(emitter,), receiver=Receiver(preset=preset))
 
 
-def as_scene(scene: Scene | Path | str | None, preset: str = "generic") -> Scene:
-    """The scene itself, the one in that file, or the built-in one heard through `preset`."""
+def as_scene(scene: Scene | dict[str, Any] | Path | str | None, preset: str = "generic") -> Scene:
+    """The scene itself, that of those keys or that file, or the built-in one through `preset`."""
+    if isinstance(scene, dict):
+        return validate(Scene, scene, "scene")
     if isinstance(scene, Scene):
         return scene
     return load_scene(scene) if scene else built_in_scene(preset)

@@ -35,6 +35,7 @@ def test_tables_as_people_save_them(text):
     [
         ("gain_dB = 3", "did you mean gain_db"),
         ("gain_db = 3,5", "line 1"),
+        ("gain_db =\xa03", "no-break spaces"),
         ("gain_db = nan", "finite"),
         ("gain_db = " + "[" * 5000, "too deeply"),
         ("gain_db = 3".encode("utf-16"), "UTF-8"),

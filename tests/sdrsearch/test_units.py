@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sdrsearch import InputError
-from sdrsearch.units import format_hz, parse_hz, parse_ranges_hz, parse_seconds
+from sdrsearch.units import format_hz, parse_hz, parse_range_hz, parse_ranges_hz, parse_seconds
 
 
 @pytest.mark.parametrize(
@@ -35,3 +35,23 @@ def test_printed_frequencies_read_back(hz):
 def test_any_text_gives_ordered_ranges_or_an_input_error(text):
     with contextlib.suppress(InputError):
         assert all(low < high for low, high in parse_ranges_hz(text, "x"))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("400M-528M", (400e6, 528e6)),
+        ("400 MHz – 528 MHz", (400e6, 528e6)),
+        ("-50k:-1e-3k", (-50e3, -1)),
+        ("0:6G", (0, 6e9)),
+        ("1000:2M", (1e3, 2e6)),
+    ],
+)
+def test_ranges_as_people_type_them(text, expected):
+    assert parse_range_hz(text) == expected
+
+
+@pytest.mark.parametrize("text", ["400:528M", "2.4-2.5 GHz"])
+def test_a_range_with_one_unit_is_not_guessed_at(text):
+    with pytest.raises(InputError, match="both ends a unit"):
+        parse_range_hz(text)

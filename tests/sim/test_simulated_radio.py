@@ -225,3 +225,8 @@ def test_the_bandwidth_filters():
     levels_db = bins_db(take(radio, 320_000))
     assert levels_db[80] - levels_db[[80 - 28, 80 + 28]] == pytest.approx([3, 3], abs=0.4)
     assert levels_db[80] - levels_db[80 + 56] == pytest.approx(18.1, abs=0.6)
+
+
+def test_the_fixture_takes_a_scene_as_a_dict(simulated_radio):
+    radio = simulated_radio({"emitters": [{"center_hz": "433.92M"}]})
+    assert radio.scene.emitters[0].center_hz == 433.92e6
