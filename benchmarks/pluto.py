@@ -20,7 +20,7 @@ from sdrsearch_hardware.pluto import open_radio
 from sdrsearch_hardware.radio import RadioSettings
 from sdrsearch_sim.emulators.pluto import emulate_pluto
 
-HOPS = 20
+HOPS = 40
 
 
 def timed_by(pluto):
@@ -41,36 +41,40 @@ def searches(case, runs, emulator_clock):
     report(case, times_s, wrong, time.process_time() - began_s)
 
 
-def hop_costs_ms(pluto, tune, capture):
-    """This thread's CPU time, which leaves the emulator's out, and the radio time, for one hop."""
-    tune(400e6)
-    capture()
-    began = np.array([time.thread_time(), pluto.radio_time_s])
-    for hop in range(1, HOPS + 1):
+def hop_costs(pluto, tune, capture):
+    """This thread's CPU ms, which leaves the emulator's out, radio ms and requests, for one hop."""
+
+    def spent():
+        return np.array([1000 * time.thread_time(), 1000 * pluto.radio_time_s, pluto.requests])
+
+    for hop in range(-2, HOPS):
+        if hop == 0:
+            began = spent()
         tune(400e6 + hop * 3.2e6)
         capture()
-    return ([time.thread_time(), pluto.radio_time_s] - began) * 1000 / HOPS
+    return (spent() - began) / HOPS
 
 
 def hops(samples):
     with emulate_pluto() as pluto:
         with closing(open_radio(pluto.uri, RadioSettings())) as radio:
-            ours = hop_costs_ms(pluto, radio.tune, lambda: list(radio.capture(samples)))
+            ours = hop_costs(pluto, radio.tune, lambda: list(radio.capture(samples)))
         sdr = adi.Pluto(pluto.uri)
         sdr.sample_rate, sdr.rx_buffer_size = 4_000_000, samples
         sdr.gain_control_mode_chan0 = "manual"
         sdr._rxadc.set_kernel_buffers_count(1)
-        plain = hop_costs_ms(pluto, lambda hz: setattr(sdr, "rx_lo", int(hz)), sdr.rx)
+        plain = hop_costs(pluto, lambda hz: setattr(sdr, "rx_lo", int(hz)), sdr.rx)
         sdr.rx_destroy_buffer()
     print(
         f"{samples:7} samples a hop: host {ours[0]:.2f} ms against {plain[0]:.2f} ms "
-        f"({plain[0] / ours[0]:.1f}x), radio time {ours[1]:.2f} ms against {plain[1]:.2f} ms"
+        f"({plain[0] / ours[0]:.1f}x), radio time {ours[1]:.2f} ms against {plain[1]:.2f} ms, "
+        f"{ours[2]:.1f} requests against {plain[2]:.1f}"
     )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=120, help="for mixed; fewer for the others")
+    parser.add_argument("--runs", type=int, default=100, help="for mixed; fewer for the others")
     parser.add_argument("--quick", action="store_true")
     parser.add_argument(
         "--emulator-clock", action="store_true", help="time retunes by the emulator, on a busy host"
