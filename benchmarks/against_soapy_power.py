@@ -30,6 +30,7 @@ import numpy as np
 from scipy import optimize, stats
 
 import sdrsearch
+from sdrsearch_hardware.power import Welch
 from sdrsearch_hardware.radio import RadioSettings
 from sdrsearch_hardware.soapy import open_radio
 from sdrsearch_hardware.sweep_files import read_sweeps
@@ -87,7 +88,7 @@ def true_floor(seed, **flaws):
     radio, hops = SimulatedRadio(scene, RadioSettings(seed=seed)), []
     for center_hz in np.arange(LOW_HZ + BINS_A_HOP * BIN_HZ / 2, HIGH_HZ, BINS_A_HOP * BIN_HZ):
         radio.tune(center_hz)
-        hops.append(radio.draw_spectrum(10**11, FFT_SIZE).power)
+        hops.append(radio.draw_spectrum(10**11, Welch(FFT_SIZE)).power)
     crop = (FFT_SIZE - KEPT_LINES) // 2
     return in_bins(np.array(hops)[:, crop:-crop])
 

@@ -29,8 +29,8 @@ def radices_of(size: int) -> list[int] | None:
 
 
 class CompiledWelch:
-    def __init__(self, window: NDArray[np.float64], radices: list[int]) -> None:
-        size = len(window)
+    def __init__(self, window: NDArray[np.float64], hop: int, radices: list[int]) -> None:
+        size, self._hop = len(window), hop
         self._window, self._radices = window.astype(np.float32), np.array(radices)
         self._twiddles = np.exp(-2j * np.pi * np.arange(size) / size).astype(np.complex64)
         self._work, self._sums = _aligned(2 * LANES * size), _aligned(2 * LANES * size)
@@ -42,7 +42,8 @@ class CompiledWelch:
         frames -= frames % LANES
         samples = parts.view(np.uint64)
         samples.flags.writeable = False  # or read-only input would compile a second copy
-        _add(samples, frames, self._window, self._radices, self._twiddles, self._work, self._sums)
+        plan = self._window, self._radices, self._twiddles
+        _add(samples, frames, self._hop, *plan, self._work, self._sums)
         _collect(self._sums, self._place_of_line, total)
         return frames
 
@@ -55,13 +56,13 @@ def _aligned(parts: int) -> NDArray[np.float32]:
 
 @njit(cache=True, nogil=True)
 def _add(
-    samples: Any, frames: int, window: Any, radices: Any, twiddles: Any, x: Any, sums: Any
+    samples: Any, frames: int, hop: int, window: Any, radices: Any, twiddles: Any, x: Any, sums: Any
 ) -> None:
     size, slots = len(window), x.view(np.uint64)
     for first in range(0, frames, LANES):
         for n in range(size):
             for lane in range(LANES):
-                source = (first + lane) * (size // 2) + n
+                source = (first + lane) * hop + n
                 slots[np.uint64(n * LANES + lane)] = samples[np.uint64(source)]
         for n in range(size):
             put(x, n, get(x, n) * spread(window[n]))

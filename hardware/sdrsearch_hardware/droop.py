@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdrsearch.spectrum.layout import Floats, Indices, Mask
-from sdrsearch_hardware.grid import SlotMeter
+from sdrsearch_hardware.grid import SlotMeter, slot_welch
 from sdrsearch_hardware.headroom import MOST_CLIPPED
 from sdrsearch_hardware.radio import Radio
 
@@ -47,14 +47,15 @@ def _measure(radio: Radio, near_hz: float) -> Droop | None:
     info = radio.info
     cell_hz, (lowest_hz, highest_hz) = info.usable_hz / _CELLS, info.tuning_range_hz
     near_hz = min(max(near_hz, lowest_hz + info.usable_hz), highest_hz - info.usable_hz)
-    meter, cells = SlotMeter(info.sample_rate_hz, cell_hz), np.arange(_CELLS) - _CELLS // 2
+    welch, cells = slot_welch(info.sample_rate_hz, cell_hz), np.arange(_CELLS) - _CELLS // 2
+    meter = SlotMeter(welch, info.sample_rate_hz / cell_hz, 2.0 * cells)
     heard = []
     for shift in _SHIFTS:
         if lowest_hz <= (center_hz := near_hz + shift * cell_hz) <= highest_hz:
             radio.tune(center_hz)
-            spectrum = meter.welch.listen(radio, max(_SAMPLES, meter.welch.samples_for(8)))
+            spectrum = welch.listen(radio, max(_SAMPLES, welch.samples_for(8)))
             if spectrum.clipped <= MOST_CLIPPED and np.median(spectrum.power) > 1e-16:
-                heard.append((10 * np.log10(meter.energies(spectrum, 2.0 * cells)), shift + cells))
+                heard.append((10 * np.log10(meter.energies(spectrum)), shift + cells))
     if len(heard) < _LEAST_TUNINGS:
         return None
     gain_db = _fit(*map(np.array, zip(*heard, strict=True)))

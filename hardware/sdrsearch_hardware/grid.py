@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +11,11 @@ from scipy.fft import next_fast_len
 
 from sdrsearch.errors import InputError
 from sdrsearch.units import format_hz
-from sdrsearch_hardware.power import Spectrum, Welch, band_energies
+from sdrsearch_hardware.power import Spectrum, SubBands, Welch, Window
 
 MAX_BINS = 2**24
 MAX_BINS_IN_RATE = 2**17
-_LINES_PER_BIN = 8  # keeps what the window spills out of a bin to about 6 %
+_LINES_PER_BIN = 12  # keeps what the window spills out of a bin to about 4 %
 
 
 @dataclass(frozen=True)
@@ -86,30 +87,30 @@ def default_bin_hz(sample_rate_hz: float, band_width_hz: float) -> float:
     return max(m * decade for m in (1, 1.25, 2, 2.5, 5) if m * decade <= most_hz * (1 + 1e-9))
 
 
+def slot_welch(sample_rate_hz: float, step_hz: float) -> Welch:
+    steps = sample_rate_hz / step_hz
+    if steps > MAX_BINS_IN_RATE:
+        finest_hz = math.ceil(sample_rate_hz / MAX_BINS_IN_RATE)
+        raise InputError(
+            f"--bin {format_hz(step_hz)} is too fine for a sample rate of "
+            f"{format_hz(sample_rate_hz)}; use {format_hz(finest_hz)}"
+            " or more, or a lower --sample-rate"
+        )
+    quarter = next_fast_len(math.ceil(_LINES_PER_BIN * steps / 4 - 1e-6), real=True)
+    return Welch(4 * quarter, Window.FLAT)
+
+
 class SlotMeter:
-    """Turns spectra into the energies of slots."""
+    """Turns spectra into the energies of the slots at `offsets` from the tuning's centre."""
 
-    def __init__(self, sample_rate_hz: float, step_hz: float) -> None:
-        steps = sample_rate_hz / step_hz
-        if steps > MAX_BINS_IN_RATE:
-            finest_hz = math.ceil(sample_rate_hz / MAX_BINS_IN_RATE)
-            raise InputError(
-                f"--bin {format_hz(step_hz)} is too fine for a sample rate of "
-                f"{format_hz(sample_rate_hz)}; use {format_hz(finest_hz)}"
-                " or more, or a lower --sample-rate"
-            )
-        self.welch = Welch(
-            2 * next_fast_len(math.ceil(_LINES_PER_BIN * steps / 2 - 1e-6), real=True)
-        )
-        self._lines = self.welch.fft_size / steps
+    def __init__(self, welch: Welch, steps_in_rate: float, offsets: NDArray[np.floating]) -> None:
+        lines = welch.fft_size / steps_in_rate
+        low_lines = (offsets - 1) * lines / 2
+        self._slots = SubBands(welch.fft_size, low_lines, low_lines + lines)
+        # Slots that cut lines in two are steadier, which counts only if all cut them alike.
+        left_out = (low_lines[0] + 0.5) % 1 if lines % 2 == 0 else 0.0
+        self.looks = cache(partial(welch.independent_samples, lines=lines, left_out=left_out))
+        """The independent samples behind each energy, from this many frames."""
 
-    def energies(self, spectrum: Spectrum, offsets: NDArray[np.floating]) -> NDArray[np.float32]:
-        """For the slots this many slots from the tuning's centre."""
-        middles = np.asarray(offsets * self._lines / 2, float)
-        energies = band_energies(
-            spectrum.power, middles - self._lines / 2, middles + self._lines / 2
-        )
-        return np.maximum(energies, 1e-30).astype(np.float32)
-
-    def looks(self, spectrum: Spectrum) -> float:
-        return self.welch.independent_samples(spectrum.frames, self._lines)
+    def energies(self, spectrum: Spectrum) -> NDArray[np.float32]:
+        return np.maximum(self._slots.energies(spectrum.power), 1e-30).astype(np.float32)

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from sdrsearch.spectrum.layout import Floats, Indices, Layout, Query
 
-_CANDIDATES = (8, 20)
+_COVERING_CENTERS, _OTHER_CENTERS = 8, 20
 _NEIGHBOURS = 0.7
 """What doubt beside the query set counts for. Below 1, so that a first pass leaves no gaps."""
 
@@ -86,16 +86,18 @@ class Planner:
             if query.doubt:
                 need = np.maximum(need, _NEIGHBOURS * (len(tiles) == 1)) * query.doubt(near)
             neediest = own.start + int(np.argmax(need[inside]))
-            centers = self._candidates(int(needed[0]), int(needed[-1]), neediest)
+            # Among several tiles, each keeps to its own.
+            others = _OTHER_CENTERS * (len(tiles) == 1)
+            centers = self._candidates(int(needed[0]), int(needed[-1]), neediest, others)
             score = _heard(need, centers - near.start, sensitivity(middle))
             yield self._best(centers, score, query.away_from)
 
-    def _candidates(self, first: int, last: int, neediest: int) -> Indices:
-        """Some centres that hear all of first…last, and more that hear the neediest slot."""
+    def _candidates(self, first: int, last: int, neediest: int, others: int) -> Indices:
+        """Some centres that hear all of first…last, and `others` that hear the neediest slot."""
         reach, flat = self._layout.reach, self._layout.flat_reach - 2
         slack = reach if last - first > flat else flat
         ranges = ((last - slack + 1, first + slack + 1), (neediest - flat + 2, neediest + flat))
-        ends = np.array(ranges).repeat(_CANDIDATES, axis=0)
+        ends = np.array(ranges).repeat((_COVERING_CENTERS, others), axis=0)
         centers = (ends[:, 0] + (ends[:, 1] - ends[:, 0]) * self._rng.random(len(ends))) // 2 * 2
         lowest, highest = self._center_range
         return np.asarray(np.minimum(np.maximum(centers, lowest), highest), int)

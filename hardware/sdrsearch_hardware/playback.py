@@ -61,12 +61,15 @@ class Playback:
             )
             first += len(block)
 
-    def draw_spectrum(self, samples: int, fft_size: int) -> Spectrum:
+    def draw_spectrum(self, samples: int, welch: Welch) -> Spectrum:
+        fft_size = welch.fft_size
         if self._tape is None:
             rest = range(self._position, self._recording.samples)
-            self._tape = Tape(self._recording, [rest], fft_size // 2)
-        self._position += samples
-        spectrum = Welch(fft_size).spectrum(self._tape.take(samples))
+            self._tape = Tape(self._recording, [rest], welch)
+            welch.spectrum(self._tape.take(welch.hop))  # each frame starts in the hop before it
+            self._position += welch.hop
+        spectrum = welch.spectrum(self._tape.take(new := samples - welch.overlap))
+        self._position += new
         line_hz = self.info.sample_rate_hz / fft_size
         lines_hz = (np.arange(fft_size) - fft_size // 2) * line_hz
         power = spectrum.power / np.interp(lines_hz, self._floor_hz, self._floor)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import fft
 
 from sdrsearch_hardware.radio import Radio, Samples
@@ -16,13 +17,33 @@ if TYPE_CHECKING:
     from sdrsearch_hardware.compiled_welch import CompiledWelch
 
 CLIP_LEVEL = 0.98
+_DC_LEAKAGE_LINES = 48
 _BATCH_SAMPLES = 2**16  # frames are transformed in batches that stay in the cache
 _SAMPLES_WORTH_COMPILING = 2**28  # by then the FFTs have cost more than loading numba does
 
 
+class Window(Enum):
+    """A frame's taper. The value is the share of it that the next frame overlaps."""
+
+    HANN = 0.5
+    FLAT = 0.25
+    """Flat but for the overlaps, where the two frames' powers sum to 1.
+
+    So every sample counts equally, in a third fewer FFTs. It needs half as many lines again as
+    Hann to leak as little.
+    """
+
+    def weights(self, size: int) -> NDArray[np.float64]:
+        if self is Window.HANN:
+            return np.sin(np.pi * np.arange(size) / size) ** 2
+        from_end = np.minimum(np.arange(size), np.arange(size)[::-1]) + 0.5
+        rise = np.minimum(from_end / (self.value * size), 1)
+        return np.asarray(np.sin(np.pi / 2 * np.sin(np.pi / 2 * rise) ** 2))
+
+
 @dataclass(frozen=True)
 class Spectrum:
-    """A Welch estimate: periodic Hann window, half overlap."""
+    """A Welch estimate."""
 
     power: NDArray[np.float64]
     """Power in each FFT line, in full scale squared; it sums to the mean of |x|².
@@ -33,21 +54,29 @@ class Spectrum:
     clipped: float
     """The share of I and Q values at the converter's limits."""
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether the samples held nothing but DC, as a dead radio's do."""
+        middle = len(self.power) // 2
+        near_dc = self.power[max(middle - _DC_LEAKAGE_LINES, 1) : middle + _DC_LEAKAGE_LINES].sum()
+        return bool(near_dc >= (1 - 1e-8) * self.power.sum())
+
 
 @runtime_checkable
 class DrawsSpectra(Protocol):
     """A simulated radio that can skip the IQ, for large Monte-Carlo runs."""
 
-    def draw_spectrum(self, samples: int, fft_size: int) -> Spectrum:
-        """Take `samples` samples' time, and draw what `Welch` would have made of them."""
+    def draw_spectrum(self, samples: int, welch: "Welch") -> Spectrum:
+        """Take `samples` samples' time, and draw what `welch` would have made of them."""
 
 
 class Welch:
-    def __init__(self, fft_size: int) -> None:
-        self.fft_size = fft_size
-        self.hop = fft_size // 2
-        window = np.sin(np.pi * np.arange(fft_size) / fft_size) ** 2
-        self._window = window / np.sqrt(fft_size * np.sum(window**2))
+    def __init__(self, fft_size: int, window: Window = Window.HANN) -> None:
+        self.fft_size, self.window = fft_size, window
+        self.overlap = int(window.value * fft_size)
+        self.hop = fft_size - self.overlap
+        taper = window.weights(fft_size)
+        self._window = taper / np.sqrt(fft_size * np.sum(taper**2))
         # Real weights on interleaved I and Q are twice as quick as a complex product.
         self._batch = np.empty((max(1, _BATCH_SAMPLES // fft_size), 2 * fft_size), np.float32)
         weights = np.repeat(self._window, 2).astype(np.float32)
@@ -60,15 +89,18 @@ class Welch:
         from sdrsearch_hardware.compiled_welch import CompiledWelch, radices_of
 
         if self._compiled is None and (radices := radices_of(self.fft_size)):
-            self._compiled = CompiledWelch(self._window, radices)
+            self._compiled = CompiledWelch(self._window, self.hop, radices)
 
     def samples_for(self, frames: int) -> int:
-        return (frames + 1) * self.hop
+        return frames * self.hop + self.overlap
+
+    def frames_in(self, samples: float) -> int:
+        return max(0, int(samples - self.overlap) // self.hop)
 
     def listen(self, radio: Radio, samples: int, *, draw: bool = False) -> Spectrum:
         """The spectrum of the radio's next samples. `draw` skips the IQ if the radio can."""
         if draw and isinstance(radio, DrawsSpectra):
-            return radio.draw_spectrum(samples, self.fft_size)
+            return radio.draw_spectrum(samples, self)
         if self._samples_heard > _SAMPLES_WORTH_COMPILING:
             self.compile()
         self._samples_heard += samples
@@ -80,7 +112,7 @@ class Welch:
         frames = clipped = values = 0
         for block in blocks:
             parts = np.ascontiguousarray(block, np.complex64).view(np.float32)
-            count = max(0, (len(block) - self.fft_size) // self.hop + 1)
+            count = self.frames_in(len(block))
             framed = as_strided(parts, (count, 2 * self.fft_size), (8 * self.hop, 4))
             done = self._compiled.add(parts, count, total) if self._compiled else 0
             for first in range(done, count, len(self._batch)):
@@ -89,12 +121,14 @@ class Welch:
             values += len(parts)
             if count and max(parts.max(), -parts.min()) >= CLIP_LEVEL:
                 clipped += int(np.count_nonzero(np.abs(parts) >= CLIP_LEVEL))
-        power = fft.fftshift(total[0::2] + total[1::2]) / max(frames, 1)
+        power = total[0::2] + total[1::2]
+        power = np.concatenate((power[-(len(power) // 2) :], power[: -(len(power) // 2)]))
+        power *= 1 / max(frames, 1)
         return Spectrum(power, frames, clipped / max(values, 1))
 
     def _squared_lines(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
         windowed = self._batch[: len(frames)]
-        # Every other frame follows on without overlap, which numpy takes as one long row.
+        # At half overlap every other frame follows on, which numpy takes as one long row.
         even, odd = frames[0::2], frames[1::2]
         np.multiply(even, self._weights[: len(even)], out=windowed[: len(even)])
         np.multiply(odd, self._weights[: len(odd)], out=windowed[len(even) :])
@@ -107,23 +141,39 @@ class Welch:
         """How white noise's power correlates 0 to 7 lines apart, in one frame and in the next."""
         window = self._window
         same = np.abs(fft.fft(window**2)[:8]) ** 2
-        following = np.abs(fft.fft(window[self.hop :] * window[: -self.hop], len(window))[:8]) ** 2
+        following = (
+            np.abs(fft.fft(window[self.hop :] * window[: self.overlap], len(window))[:8]) ** 2
+        )
         return same / same[0], following / same[0]
 
-    def independent_samples(self, frames: int, lines: float) -> float:
-        """Mean² over variance of white noise's energy in a sub-band `lines` FFT lines wide."""
+    def independent_samples(self, frames: int, lines: float, left_out: float = 0.0) -> float:
+        """Mean² over variance of white noise's energy in a sub-band `lines` FFT lines wide.
+
+        The sub-band starts `left_out` of the way into its first line.
+        """
         same, following = self._line_correlations
-        apart = np.arange(len(same))
-        pairs = np.maximum(lines - apart, 0) * np.where(apart, 2, 1)
+        shares = np.diff(np.arange(lines + len(same) + 2).clip(left_out, left_out + lines))
+        pairs = np.correlate(shares, shares[: 1 - len(same)]) * np.where(np.arange(len(same)), 2, 1)
         return float(
             (frames * lines) ** 2 / (pairs @ (frames * same + 2 * (frames - 1) * following))
         )
+
+
+class SubBands:
+    """Pairs of edges, in FFT lines from the tuning's centre, for spectra of one size."""
+
+    def __init__(self, size: int, low_lines: ArrayLike, high_lines: ArrayLike) -> None:
+        edges = (np.array((low_lines, high_lines)) + (size // 2 + 0.5)).clip(0, size)
+        self._line = np.minimum(edges.astype(np.intp), size - 1)
+        self._share_above = self._line + 1 - edges
+
+    def energies(self, power: NDArray[np.float64]) -> NDArray[np.float64]:
+        below = power.cumsum().take(self._line) - power.take(self._line) * self._share_above
+        return np.asarray(below[1] - below[0])
 
 
 def band_energies(
     power: NDArray[np.float64], low_lines: NDArray[np.float64], high_lines: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """The power between each pair of edges, given in FFT lines from the tuning's centre."""
-    line_edges = np.arange(len(power) + 1) - len(power) // 2 - 0.5
-    below = np.concatenate(([0.0], np.cumsum(power)))
-    return np.interp(high_lines, line_edges, below) - np.interp(low_lines, line_edges, below)
+    return SubBands(len(power), low_lines, high_lines).energies(power)

@@ -9,14 +9,13 @@ from sdrsearch.engine.loop import Listener
 from sdrsearch.errors import InputError, RadioError
 from sdrsearch.spectrum.layout import Capture, Floats, Heard, Layout, Query
 from sdrsearch.units import format_hz
-from sdrsearch_hardware.grid import Grid, SlotMeter, default_bin_hz
-from sdrsearch_hardware.headroom import GAIN_STEP_DB, MOST_CLIPPED
+from sdrsearch_hardware.grid import Grid, SlotMeter, default_bin_hz, slot_welch
+from sdrsearch_hardware.headroom import MOST_CLIPPED, lower_gain_db
 from sdrsearch_hardware.planner import Planner
 from sdrsearch_hardware.power import Spectrum
 from sdrsearch_hardware.radio import Radio, RadioInfo
 
 _LEAST_STEPS_A_TUNING = 32
-_LEAST_FRAMES = 3
 _SHOULDERS = 1.14
 _DEAD_TRIES = 3
 
@@ -55,13 +54,13 @@ class Receiver:
     ) -> None:
         self._radio, self._grid, self._draw = radio, grid, draw
         info = radio.info
-        self._meter = SlotMeter(info.sample_rate_hz, grid.step_hz)
+        self._welch = slot_welch(info.sample_rate_hz, grid.step_hz)
         heard_hz = max(min(_SHOULDERS * info.usable_hz, 0.91 * info.sample_rate_hz), info.usable_hz)
         flat_reach, reach = (
             int((hz / grid.step_hz - 1) / 2 + 1e-9) * 2
             for hz in (info.usable_hz, heard_hz if shoulders else info.usable_hz)
         )
-        shortest_s = self._meter.welch.samples_for(_LEAST_FRAMES) / info.sample_rate_hz
+        shortest_s = self._welch.fft_size / info.sample_rate_hz
         self.layout = Layout(grid.steps, reach, grid.step_hz, shortest_s, flat_reach)
         low, high = (grid.slot_at(hz) for hz in info.tuning_range_hz)
         low, high = max(low, -reach), min(high, grid.slots - 1 + reach)
@@ -71,7 +70,8 @@ class Receiver:
         self.max_time_s = math.inf
         self.sensitivity: Callable[[float], Floats] = lambda gain_db: np.ones(self.layout.width)
         """The worth of each offset at a gain, from whatever learns the passband."""
-        self._offsets = np.arange(-reach, reach + 1.0)
+        offsets = np.arange(-reach, reach + 1.0)
+        self._meter = SlotMeter(self._welch, info.sample_rate_hz / grid.step_hz, offsets)
         self._began_s = radio.elapsed_s
         self._center: int | None = None
         self._full_gain_db = self._gain_db = radio.gain_db
@@ -103,18 +103,12 @@ class Receiver:
 
     def _capture(self, center: int, dwell_s: float) -> Capture | None:
         """A clipped capture is thrown away and taken again at a lower gain, while there is one."""
-        lowest_db, dead = self._radio.info.gain_range_db[0], 0
+        dead = 0
         while spectrum := self._listen(center, dwell_s):
-            energies = self._meter.energies(spectrum, self._offsets)
-            clipped = spectrum.clipped > MOST_CLIPPED
-            if clipped and self._gain_db > lowest_db:
-                gain_db = max(self._gain_db - GAIN_STEP_DB, lowest_db)
+            if (gain_db := lower_gain_db(self._radio, self._gain_db, spectrum)) is not None:
                 for zone in range(self._zone(center) - 1, self._zone(center) + 2):
                     self._backed_off_db[zone] = min(gain_db, self._backed_off_db.get(zone, gain_db))
-            elif (
-                not spectrum.frames
-                or not energies[len(energies) // 4] > 1e-13 * energies.max() + 1e-25
-            ):
+            elif spectrum.is_constant:
                 dead, self._center = dead + 1, None
                 if dead == _DEAD_TRIES:
                     raise RadioError(
@@ -123,24 +117,24 @@ class Receiver:
                         "it can tune there (`sdrsearch doctor` tests it)"
                     )
             else:
-                heard_s = (
-                    self._meter.welch.samples_for(spectrum.frames) / self._radio.info.sample_rate_hz
-                )
-                looks = self._meter.looks(spectrum)
                 return Capture(
-                    center, energies, looks, heard_s, self._gain_db, clipped, self.elapsed_s
+                    center,
+                    self._meter.energies(spectrum),
+                    self._meter.looks(spectrum.frames),
+                    self._welch.samples_for(spectrum.frames) / self._radio.info.sample_rate_hz,
+                    self._gain_db,
+                    spectrum.clipped > MOST_CLIPPED,
+                    self.elapsed_s,
                 )
         return None
 
     def _listen(self, center: int, dwell_s: float) -> Spectrum | None:
-        radio, welch, began_s = self._radio, self._meter.welch, self.elapsed_s
+        radio, welch, began_s = self._radio, self._welch, self.elapsed_s
         rate_hz, gain_db = radio.info.sample_rate_hz, self._gain_at(center)
         left_s = self.max_time_s - began_s - self.planner.move_cost_s(center)
-        hops = min(
-            max(round(dwell_s * rate_hz / welch.hop), _LEAST_FRAMES + 1),
-            left_s * rate_hz / welch.hop,
-        )
-        if hops < _LEAST_FRAMES + 1:
+        nearest = max(dwell_s * rate_hz + welch.hop / 2, welch.fft_size)
+        frames = welch.frames_in(min(nearest, left_s * rate_hz))
+        if not frames:
             return None
         retuned = center != self._center
         if retuned:
@@ -148,7 +142,7 @@ class Receiver:
         if gain_db != self._gain_db:
             radio.set_gain(gain_db)
         self._center, self._gain_db = center, gain_db
-        samples = int(hops) * welch.hop
+        samples = welch.samples_for(frames)
         spectrum = welch.listen(radio, samples, draw=self._draw)
         lost_s = max(self.elapsed_s - began_s - samples / rate_hz, 0.0)
         self.planner.moved(center, lost_s if retuned else None)

@@ -8,7 +8,8 @@ import numpy as np
 from sdrsearch.errors import InputError
 from sdrsearch.spectrum.layout import Stretch
 from sdrsearch.units import format_hz
-from sdrsearch_hardware.grid import Grid, SlotMeter
+from sdrsearch_hardware.grid import Grid, SlotMeter, slot_welch
+from sdrsearch_hardware.power import Welch
 from sdrsearch_hardware.radio import Samples
 from sdrsearch_hardware.recordings import Recording
 
@@ -16,7 +17,7 @@ _DEFAULT_BINS = 256
 _LEAST_STEPS = 128
 _MOST_STRETCHES = 64
 _MOST_ENERGIES = 2**22
-_LEAST_HOPS = 4
+_LEAST_HOPS = 2
 _MOST_CLIPPED = 1e-3
 _SAMPLES_WORTH_COMPILING = 45e6
 
@@ -44,22 +45,20 @@ def recording_grid(
 
 
 def scan(recording: Recording, grid: Grid, max_time_s: float = math.inf) -> Iterator[Stretch]:
-    meter = SlotMeter(recording.sample_rate_hz, grid.step_hz)
-    hop = meter.welch.hop
+    welch = slot_welch(recording.sample_rate_hz, grid.step_hz)
+    hop = welch.hop
     if max(segment.samples for segment in recording.segments) < _LEAST_HOPS * hop:
         raise InputError(
             f"{recording.path} is too short: bins of {format_hz(grid.step_hz)} need "
             f"{_LEAST_HOPS * hop:,} samples at one tuning; raise --bin or record for longer"
         )
     if max_time_s == math.inf and recording.samples > _SAMPLES_WORTH_COMPILING:
-        meter.welch.compile()
-    return _scan(recording, grid, meter, max_time_s)
+        welch.compile()
+    return _scan(recording, grid, welch, max_time_s)
 
 
-def _scan(
-    recording: Recording, grid: Grid, meter: SlotMeter, max_time_s: float
-) -> Iterator[Stretch]:
-    rate_hz, hop = recording.sample_rate_hz, meter.welch.hop
+def _scan(recording: Recording, grid: Grid, welch: Welch, max_time_s: float) -> Iterator[Stretch]:
+    rate_hz, hop = recording.sample_rate_hz, welch.hop
     last = min(recording.samples, max_time_s * rate_hz)
     pieces: dict[float, list[range]] = {}
     for segment in recording.segments:
@@ -70,25 +69,20 @@ def _scan(
         dc_slot, half = grid.slot_at(center_hz), rate_hz / grid.step_hz - 1 + 1e-6
         first, stop = math.ceil((dc_slot - half) / 2) * 2, math.floor((dc_slot + half) / 2) * 2 + 1
         offsets = np.arange(first, stop) - dc_slot
+        meter = SlotMeter(welch, rate_hz / grid.step_hz, offsets)
         count = min(_MOST_STRETCHES, max(_MOST_ENERGIES // (len(offsets) * len(pieces)), 4))
         total = sum(map(len, spans))
         length = max(math.ceil(total / count / hop), _LEAST_HOPS) * hop
-        tape = Tape(recording, spans, hop)
+        tape = Tape(recording, spans, welch)
         for start in range(0, total, length):
             samples = min(length, total - start)
-            spectrum = meter.welch.spectrum(tape.take(samples))
+            spectrum = welch.spectrum(tape.take(samples))
             read += samples
-            if not spectrum.frames:
-                continue
-            energies = meter.energies(spectrum, offsets)
             # Digital silence is a gap in the recording, not a quiet band.
-            if (
-                np.delete(spectrum.power, hop + np.arange(-1, 2)).sum()
-                > 1e-12 * spectrum.power.sum()
-            ):
+            if not spectrum.is_constant:
                 alive = True
                 clipped = recording.clips and spectrum.clipped > _MOST_CLIPPED
-                looks = meter.looks(spectrum)
+                energies, looks = meter.energies(spectrum), meter.looks(spectrum.frames)
                 yield Stretch(
                     dc_slot, first, energies, looks, samples / rate_hz, clipped, read / rate_hz
                 )
@@ -100,17 +94,17 @@ def _scan(
 class Tape:
     """Reads spans of a recording once and in order, since a compressed one cannot go back."""
 
-    def __init__(self, recording: Recording, spans: list[range], hop: int) -> None:
-        self._hop = hop
+    def __init__(self, recording: Recording, spans: list[range], welch: Welch) -> None:
+        self._hop, self._overlap = welch.hop, welch.overlap
         self._blocks = (
             (block, index > 0)
             for span in spans
-            for index, block in enumerate(recording.blocks(span.start, len(span), hop))
+            for index, block in enumerate(recording.blocks(span.start, len(span), welch.hop))
         )
         self._rest = self._tail = np.empty(0, np.complex64)
 
     def take(self, samples: int) -> Iterator[Samples]:
-        """Blocks whose half-overlapping frames cover the next samples, with none lost between."""
+        """Blocks whose overlapping frames cover the next samples, with none lost between."""
         while samples > 0:
             if not len(self._rest):
                 self._rest, follows_on = next(self._blocks, (self._rest, False))
@@ -120,8 +114,8 @@ class Tape:
             whole_hops = -(-samples // self._hop) * self._hop
             piece, self._rest = self._rest[:whole_hops], self._rest[whole_hops:]
             yield np.concatenate((self._tail, piece[: self._hop]))
-            yield piece
-            self._tail = piece[-self._hop :].copy()
+            yield piece[self._hop - self._overlap :]
+            self._tail = piece[-self._overlap :].copy()
             samples -= len(piece)
 
     def close(self) -> None:

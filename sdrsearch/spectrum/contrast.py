@@ -10,8 +10,8 @@ from sdrsearch.spectrum.likelihood import log_ratio
 from sdrsearch.spectrum.passband import Passband
 from sdrsearch.spectrum.spread import roughness
 
-WINDOW_LOSS = 0.925
-"""What the FFT's window leaves of a bin-wide signal in its slot: 93.5 %, less a margin."""
+WINDOW_LOSS = 0.942
+"""What the FFT's window leaves of a bin-wide signal in its slot: 95.1 %, less a margin."""
 _WORST_IMAGE = 10 ** (-25 / 10)
 _CLIPPING_SPLATTER = 10 ** (-15 / 10)
 

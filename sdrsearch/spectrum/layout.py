@@ -130,10 +130,9 @@ class Query:
 
     def members(self, within: slice) -> Mask:
         """Which of these slots are in the set."""
-        slots = np.arange(within.start, within.stop)
-        if len(self.spans) == 1:
-            return np.asarray((slots >= self.spans[0, 0]) & (slots < self.spans[0, 1]))
-        return np.asarray(np.searchsorted(self.spans.ravel(), slots, side="right") % 2 == 1)
+        ends = np.concatenate(([within.start], self.spans.ravel(), [within.stop]))
+        lengths = np.diff(np.minimum(np.maximum(ends, within.start), within.stop))
+        return np.asarray((np.arange(len(lengths)) % 2 == 1).repeat(lengths))
 
 
 def span(slots: slice) -> Indices:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from sdrsearch.errors import InputError
-from sdrsearch_hardware.power import Spectrum, Welch
+from sdrsearch_hardware.power import Spectrum, Welch, Window
 from sdrsearch_hardware.radio import RadioInfo, RadioSettings, Samples, longest_block
 from sdrsearch_hardware.ranges import check_gain, check_hz
 from sdrsearch_sim.device import Device
@@ -38,7 +38,7 @@ class SimulatedRadio:
             virtual_clock=not scene.real_time,
         )
         self._device = Device(scene, settings.seed)
-        self._models: dict[tuple[Tuning, int], SpectrumModel] = {}
+        self._models: dict[tuple[Tuning, int, Window], SpectrumModel] = {}
         gain_db = receiver.gain_db if settings.gain_db is None else settings.gain_db
         check_gain(gain_db, self.info.gain_range_db)
         self._device.tuning = Tuning(self._device.tuning.center_hz, gain_db, rate_hz, bandwidth_hz)
@@ -67,19 +67,19 @@ class SimulatedRadio:
         for first in range(0, samples, block):
             yield self._device.read(min(block, samples - first))
 
-    def draw_spectrum(self, samples: int, fft_size: int) -> Spectrum:
-        device, hop = self._device, fft_size // 2
-        key = device.tuning, fft_size
+    def draw_spectrum(self, samples: int, welch: Welch) -> Spectrum:
+        device, hop = self._device, welch.hop
+        key = device.tuning, welch.fft_size, welch.window
         model = self._models.get(key)
         if model is None:
-            if len(self._models) * fft_size > _MAX_CACHED_LINES:
+            if len(self._models) * welch.fft_size > _MAX_CACHED_LINES:
                 self._models.clear()
             model = self._models[key] = SpectrumModel(device.front_end, *key)
         block = longest_block(hop)
         blocks, rest = divmod(samples, block)
-        frames = blocks * ((block - fft_size) // hop + 1) + max(0, (rest - fft_size) // hop + 1)
+        frames = blocks * welch.frames_in(block) + welch.frames_in(rest)
         if model.may_clip or not frames:
-            return Welch(fft_size).spectrum(self.capture(samples, hop))
+            return welch.spectrum(self.capture(samples, hop))
         device.clock.catch_up()
         power = model.draw(device.clock.now_s, samples, frames)
         device.skip(samples)

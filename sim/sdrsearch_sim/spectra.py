@@ -7,25 +7,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sdrsearch_hardware.power import CLIP_LEVEL, Welch
+from sdrsearch_hardware.power import CLIP_LEVEL, Welch, Window
 from sdrsearch_sim.air import Floats
 from sdrsearch_sim.frontend import FrontEnd, Tuning
 
-_REACH = 32  # lines; the Hann window's leakage is 100 dB down beyond them
+_REACH = 32  # lines; a window's leakage is 80 dB down beyond them
 _AROUND = np.arange(-_REACH, _REACH + 1)
 _TABLE_STEPS = 256
-# The Hann window shares each independent part of the spectrum among three lines, like this.
-_SHARING = np.array([1, 4, 1]) / 6
+_MODEL_SIZE = 256
 
 
 @cache
-def _leakage_tables() -> tuple[Floats, Floats]:
+def _leakage_tables(window: Window) -> tuple[Floats, Floats]:
     """What lines nearby get of a tone, and of a band's lower edge beyond their own share of it.
 
     Rows are positions within a line, from its lower edge to its upper edge.
     """
     away = np.arange(-(_REACH + 1) * _TABLE_STEPS, (_REACH + 1) * _TABLE_STEPS + 1) / _TABLE_STEPS
-    tone = (np.sinc(away) + (np.sinc(away - 1) + np.sinc(away + 1)) / 2) ** 2 / 1.5
+    response = np.abs(np.fft.rfft(window.weights(_MODEL_SIZE), _MODEL_SIZE * _TABLE_STEPS)) ** 2
+    tone = response[np.rint(np.abs(away) * _TABLE_STEPS).astype(np.intp)]
+    tone *= _TABLE_STEPS / tone.sum()
     edge = (np.cumsum(tone) - tone / 2) / tone.sum() - np.clip(away + 0.5, 0, 1)
     rows = np.arange(_TABLE_STEPS + 1)[:, None]
     index = (_AROUND + _REACH + 1) * _TABLE_STEPS + _TABLE_STEPS // 2 - rows
@@ -53,34 +54,39 @@ class _TonePlaces(NamedTuple):
 
 
 @lru_cache(maxsize=8)  # most tunings hear no tones but the receiver's spurs
-def _tone_places(shares_of_rate: tuple[float, ...], size: int) -> _TonePlaces:
+def _tone_places(shares_of_rate: tuple[float, ...], size: int, window: Window) -> _TonePlaces:
     offsets = np.array(shares_of_rate)
     nearest = np.rint(offsets * size + size // 2).astype(np.intp) % size
     aliased = np.flatnonzero(np.abs(offsets) > 0.5 - 1 / size)
-    lines, shares = _leakage(_leakage_tables()[0], np.concatenate((offsets, -offsets, [0])), size)
+    with_images_and_dc = np.concatenate((offsets, -offsets, [0]))
+    lines, shares = _leakage(_leakage_tables(window)[0], with_images_and_dc, size)
     return _TonePlaces(nearest, aliased, lines[:, _REACH], lines.ravel(), shares)
 
 
 @lru_cache(maxsize=4096)
-def _independent_per_line(frames: int) -> float:
-    """The gamma shape that, once shared among lines, gives eight lines Welch's variance."""
-    weights = np.convolve(np.ones(8), _SHARING)
-    return _welch().independent_samples(frames, 8) * float(weights @ weights) / 64
+def _independent_per_line(frames: int, window: Window) -> float:
+    """The gamma shape that, once shared among lines, gives ten lines Welch's variance."""
+    weights = np.convolve(np.ones(10), _sharing(window))
+    return _welch(window).independent_samples(frames, 10) * float(weights @ weights) / 100
 
 
 @cache
-def _welch() -> Welch:
-    return Welch(256)
+def _welch(window: Window) -> Welch:
+    return Welch(_MODEL_SIZE, window)
 
 
-def _shared(lines: Floats) -> Floats:
-    return np.correlate(np.concatenate((lines[-1:], lines, lines[:1])), _SHARING)
+@cache
+def _sharing(window: Window) -> Floats:
+    """How the window shares each independent part of the spectrum among three lines."""
+    own = _leakage_tables(window)[0][_TABLE_STEPS // 2, _REACH]
+    return np.array([(1 - own) / 2, own, (1 - own) / 2])
 
 
 class SpectrumModel:
     """The distribution of one tuning's Welch spectrum."""
 
-    def __init__(self, front_end: FrontEnd, tuning: Tuning, size: int) -> None:
+    def __init__(self, front_end: FrontEnd, tuning: Tuning, size: int, window: Window) -> None:
+        self._window = window
         self._front_end, self._size, self._rate_hz = front_end, size, tuning.sample_rate_hz
         baseband = front_end.baseband(tuning)
         self._signals = signals = baseband.signals
@@ -91,7 +97,7 @@ class SpectrumModel:
         self._is_tone = ~self._is_band
         self._steady = front_end.signals.steady or signals.steady
         offsets = signals.center_hz[self._is_tone] / self._rate_hz
-        self._places = places = _tone_places(tuple(offsets.tolist()), size)
+        self._places = places = _tone_places(tuple(offsets.tolist()), size, window)
         self._tone_gains = self._passband[places.nearest]
         if len(places.aliased):
             self._tone_gains[places.aliased] = front_end.passband(offsets[places.aliased], tuning)
@@ -118,13 +124,18 @@ class SpectrumModel:
         bands, aliases = self._front_end.band_lines(center_hz, width_hz, power, size, self._tuning)
         edges = np.concatenate((center_hz - width_hz / 2, center_hz + width_hz / 2)) / self._rate_hz
         density = power / width_hz * self._rate_hz / size
-        lines, leaks = _leakage(_leakage_tables()[1], edges.clip(-0.5, 0.5 - 1e-9), size)
+        table = _leakage_tables(self._window)[1]
+        lines, leaks = _leakage(table, edges.clip(-0.5, 0.5 - 1e-9), size)
         leaks *= (np.concatenate((density, -density)) * (np.abs(edges) < 0.5))[:, None]
         leaked = bands + np.bincount(lines.ravel(), leaks.ravel(), size) * self._passband
         self._bands = np.abs(bands + aliases)
         # Sharing among three lines is only close to the window's leakage; this makes it exact.
         base = self._floor + self._front_end.converter_power / size
-        self._correction = (_shared(base + aliases) + np.abs(leaked)) / _shared(base + self._bands)
+        exact = self._shared(base + aliases) + np.abs(leaked)
+        self._correction = exact / self._shared(base + self._bands)
+
+    def _shared(self, lines: Floats) -> Floats:
+        return np.correlate(np.concatenate((lines[-1:], lines, lines[:1])), _sharing(self._window))
 
     def draw(self, from_s: float, samples: int, frames: int) -> Floats:
         front_end, size, rng = self._front_end, self._size, self._front_end.rng
@@ -136,8 +147,8 @@ class SpectrumModel:
         noise += front_end.converter_power / size / flicker
         if self._bands is not None:
             noise += self._bands
-        shape = _independent_per_line(frames)
-        power = _shared(noise * rng.standard_gamma(shape, size))
+        shape = _independent_per_line(frames, self._window)
+        power = self._shared(noise * rng.standard_gamma(shape, size))
         if self._bands is not None:
             power *= self._correction
         if front_end.image:

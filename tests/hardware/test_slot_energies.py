@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from sdrsearch_hardware.grid import SlotMeter
+from sdrsearch_hardware.grid import SlotMeter, slot_welch
 from sdrsearch_hardware.power import Welch
 
 
@@ -18,20 +18,20 @@ def test_the_spectrum_is_scipys_welch():
     )
 
 
-@pytest.mark.parametrize(("rate_hz", "frames"), [(4e6, 3), (4e6, 30), (2.41e6, 7)])
+@pytest.mark.parametrize(("rate_hz", "frames"), [(4e6, 1), (4e6, 3), (4e6, 30), (2.41e6, 7)])
 def test_looks_match_the_spread_of_white_noise(rate_hz, frames):
-    meter, offsets = SlotMeter(rate_hz, 25e3), np.arange(-80, 81, 4.0)
-    spectra = [
-        meter.welch.spectrum([noise(meter.welch.samples_for(frames), s)]) for s in range(200)
-    ]
-    energies = np.array([meter.energies(spectrum, offsets) for spectrum in spectra])
+    welch = slot_welch(rate_hz, 25e3)
+    meter = SlotMeter(welch, rate_hz / 25e3, np.arange(-80, 81, 4.0))
+    spectra = [welch.spectrum([noise(welch.samples_for(frames), s)]) for s in range(400)]
+    energies = np.array([meter.energies(spectrum) for spectrum in spectra])
     assert energies.mean() == pytest.approx(0.02 * 25e3 / rate_hz, rel=0.02)
-    assert energies.mean() ** 2 / energies.var() == pytest.approx(meter.looks(spectra[0]), rel=0.08)
+    assert energies.mean() ** 2 / energies.var() == pytest.approx(meter.looks(frames), rel=0.035)
 
 
 def test_a_tone_anywhere_is_whole_in_some_slot():
-    meter = SlotMeter(4e6, 25e3)
+    welch = slot_welch(4e6, 25e3)
+    meter = SlotMeter(welch, 160, np.arange(4.0, 14))
     for hz in np.linspace(100e3, 125e3, 17):
         tone = 0.5 * np.exp(2j * np.pi * hz / 4e6 * np.arange(12_800))
-        energies = meter.energies(meter.welch.spectrum([tone]), np.arange(4.0, 14))
+        energies = meter.energies(welch.spectrum([tone]))
         assert energies.max() == pytest.approx(0.25, rel=0.01)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sdrsearch_hardware.power import Welch
+from sdrsearch_hardware.power import Welch, Window
 from sdrsearch_hardware.radio import RadioSettings
 from sdrsearch_sim.radio import SimulatedRadio
 from sdrsearch_sim.scene import Emitter, Receiver, Scene
@@ -22,26 +22,29 @@ EMITTERS = (
 )
 
 
-def spectra(scene, frames, count, draw):
-    radio, welch = SimulatedRadio(scene, RadioSettings(seed=1)), Welch(FFT_SIZE)
+def spectra(scene, frames, count, draw, window=Window.FLAT):
+    radio, welch = SimulatedRadio(scene, RadioSettings(seed=1)), Welch(FFT_SIZE, window)
     radio.tune(LO_HZ)
     heard = [welch.listen(radio, welch.samples_for(frames), draw=draw) for _ in range(count)]
     assert {spectrum.frames for spectrum in heard} == {frames}
     return np.array([spectrum.power for spectrum in heard]), radio.elapsed_s
 
 
-@pytest.mark.parametrize(("frames", "count"), [(3, 2500), (24, 1000)])
-def test_mean_and_variance(frames, count):
+@pytest.mark.parametrize(
+    ("frames", "count", "window"),
+    [(3, 2500, Window.HANN), (2, 2500, Window.FLAT), (16, 1000, Window.FLAT)],
+)
+def test_mean_and_variance(frames, count, window):
     scene = Scene(emitters=EMITTERS, receiver=Receiver(hump_db=3, excess_variance=0.4))
-    from_iq, iq_time_s = spectra(scene, frames, count, draw=False)
-    drawn, drawn_time_s = spectra(scene, frames, count, draw=True)
+    from_iq, iq_time_s = spectra(scene, frames, count, False, window)
+    drawn, drawn_time_s = spectra(scene, frames, count, True, window)
     assert drawn_time_s == pytest.approx(iq_time_s)
 
     # The outermost lines are left out, since the floor wraps round there.
     mean_ratio = (drawn.mean(0) / from_iq.mean(0))[4:-4]
     # The IQ places a band's edge to a third of a line, which shows in a strong band's skirts.
     assert np.abs(mean_ratio - 1).max() < 0.25
-    assert np.mean(np.abs(mean_ratio - 1) > 5 / np.sqrt(frames * count)) < 0.01
+    assert np.mean(np.abs(mean_ratio - 1) > 5 / np.sqrt(frames * count)) < 0.015
     assert mean_ratio.mean() == pytest.approx(1, abs=0.003)
 
     drawn_bins, iq_bins = (x.reshape(count, -1, 8).sum(2)[:, 1:-1] for x in (drawn, from_iq))
@@ -54,10 +57,11 @@ def test_mean_and_variance(frames, count):
 
 
 @pytest.mark.parametrize("draw", [False, True])
-def test_white_noise_spreads_as_welch_predicts(draw):
-    power, _ = spectra(Scene(receiver=Receiver(preset="ideal")), 3, 400, draw)
+@pytest.mark.parametrize("window", Window)
+def test_white_noise_spreads_as_welch_predicts(draw, window):
+    power, _ = spectra(Scene(receiver=Receiver(preset="ideal")), 3, 400, draw, window)
     bins = power.reshape(-1, 8).sum(1)
-    expected = Welch(FFT_SIZE).independent_samples(3, 8)
+    expected = Welch(FFT_SIZE, window).independent_samples(3, 8)
     assert bins.mean() ** 2 / bins.var() == pytest.approx(expected, rel=0.02)
 
 

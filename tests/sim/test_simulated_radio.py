@@ -93,7 +93,7 @@ def test_gain_flicker_moves_the_whole_tuning():
     levels_db = []
     for _ in range(600):
         radio.tune(LO_HZ)
-        levels_db.append(10 * np.log10(radio.draw_spectrum(8000, 256).power.sum()))
+        levels_db.append(10 * np.log10(radio.draw_spectrum(8000, Welch(256)).power.sum()))
     assert np.std(levels_db) == pytest.approx(0.45, abs=0.12)
 
 
