@@ -1,6 +1,6 @@
 """Occupied bins to the list of emitters that a person would recognise."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -103,6 +103,19 @@ def _without_leakage(group: Group, snr: Floats) -> Group:
     if stop - 1 > group.peak and snr[stop - 1] < _LEAKAGE * snr[stop - 2]:
         stop -= 1
     return replace(group, first=first, stop=stop)
+
+
+def is_a_skirt(first: int, stop: int, snr: Callable[[slice], Floats], searched: Mask) -> bool:
+    """Whether these bins only border a far stronger signal that is not searched for.
+
+    `snr` and `searched` are by slot.
+    """
+    peak = snr(slice(2 * first, 2 * stop, 2)).max()
+    return any(
+        snr(slice(low, low + 5)).max(initial=0) > 12 * peak
+        for beside, low in ((2 * first - 2, 2 * first - 6), (2 * stop, 2 * stop))
+        if not (0 <= beside < len(searched) and searched[beside])
+    )
 
 
 def strongest_first(groups: list[Group]) -> list[Group]:

@@ -9,12 +9,13 @@ import numpy as np
 from scipy import ndimage
 
 from sdrsearch.spectrum.contrast import WINDOW_LOSS
-from sdrsearch.spectrum.grouping import Group, group_emitters, strongest_first
+from sdrsearch.spectrum.floors import floor_under, pedestal
+from sdrsearch.spectrum.grouping import Group, group_emitters, is_a_skirt, strongest_first
 from sdrsearch.spectrum.layout import Floats, Mask, Stretch
 from sdrsearch.spectrum.likelihood import energy_quantile, log_mixture_ratio, log_ratio
 
 _WIDE_SIGNAL = 10 ** (2 / 10)
-"""What covers a fifth of the band is floor unless it stands this far above the rest."""
+_HIGHEST_DROOP = 10 ** (8 / 10)
 _STOPBAND = 10 ** (-10 / 10)
 _WORST_IMAGE = 10 ** (-25 / 10)
 _DEEPEST_FLOOR = 10 ** (-90 / 10)
@@ -48,22 +49,18 @@ class Snapshot:
             self._least_floor
         )
         self._low = self._smooth < np.quantile(self._smooth, 0.55) / _WIDE_SIGNAL
-        passband = _pedestal(self._low)
+        passband = pedestal(self._low)
         if not (passband.all() and self.take_plateau_for_a_signal()):
-            self._set_floor(passband)
+            self._set_floor(passband, _HIGHEST_DROOP)
         self.dropped: list[Group] = []
         """What `emitters` last put down to the receiver."""
 
-    def _set_floor(self, passband: Mask) -> None:
+    def _set_floor(self, passband: Mask, surely_signal: float) -> None:
         smooth = self._smooth
-        local = ndimage.grey_opening(smooth, max(len(smooth) // 5, 3))
-        typical = np.quantile(local[passband], 0.3)
-        raised, _ = ndimage.label(local > 1.15 * typical)
-        signals = np.unique(raised[local > _WIDE_SIGNAL * typical])
-        floor = np.where(np.isin(raised, signals), typical, local)
+        floor, typical = floor_under(smooth, passband, surely_signal)
         self.heard: Mask = smooth > _STOPBAND * typical
         """False in a filter's stopband, where nothing on the air can be heard."""
-        # The opening runs along the noise's troughs, so lift it to the noise's middle.
+        # That runs along the noise's troughs, so lift it to the noise's middle.
         ratio = self.energies / floor
         quiet = self.heard & (ratio < max(1.5, energy_quantile(np.array(self._white_looks), 5)))
         lift = np.median(ratio[quiet]) if quiet.any() else 1.0
@@ -73,6 +70,17 @@ class Snapshot:
         spread = 1.4826 * np.median(-troughs) if len(troughs) else 0.0
         self.looks = 1 / max(1 / self._white_looks, float(spread) ** 2)
         """As many as the floor's own spread allows."""
+        self._take_out_dc_line()
+
+    def _take_out_dc_line(self) -> None:
+        """It goes before signals are grouped, or it would take along those that it touches."""
+        away = np.abs(np.arange(len(self.snr)) - self._dc)
+        beside = max(float(self.snr[(away > 1.5) & (away <= 2.5)].min()), 0.0)
+        height, noise = (1 + self.snr[np.argmin(away)]) / (1 + beside), 3 / math.sqrt(self.looks)
+        is_a_line = height > 1 + noise and self._is_steady(int(np.argmin(away)))
+        self.dc_line: Mask = (away <= 1.5) & is_a_line
+        """The slots that a steady line at DC hides."""
+        self.snr[self.dc_line] = 0.99 * beside
 
     def take_plateau_for_a_signal(self) -> bool:
         """If most of the band stands above a flat remainder, use that remainder as the floor."""
@@ -86,7 +94,7 @@ class Snapshot:
             # A droop passes through every level on its way down; a signal's edge does not.
             between = (smooth > 1.1 * high) & (smooth < 1.5 * high)
             if high <= low * slack and between.sum() <= len(outside) / 3:
-                self._set_floor((smooth >= low) & (smooth <= high))
+                self._set_floor((smooth >= low) & (smooth <= high), _WIDE_SIGNAL)
                 return True
         return False
 
@@ -94,12 +102,9 @@ class Snapshot:
         """The floor, following the spectrum down into the stopband."""
         return np.asarray(np.minimum(self.floor, 1.2 * self._smooth))
 
-    def has_a_bare_dc_line(self) -> bool:
-        self.emitters(1.0, 0.01, np.ones(len(self.snr), bool))
-        return any(abs(2 * group.peak - self._dc) <= 1.5 for group in self.dropped)
-
     def log_miss(self, min_snr: float) -> Floats:
-        return log_ratio(self.looks * self.snr, np.array(self.looks), min_snr)
+        snr = self.energies / self.floor - 1  # a line at DC may yet be a carrier
+        return log_ratio(self.looks * snr, np.array(self.looks), min_snr)
 
     def could_hide(self, min_snr: float, error: float, searched: Mask) -> bool:
         """Whether the recording is too short or rough to rule out an emitter at `min_snr`."""
@@ -159,10 +164,21 @@ class Snapshot:
 
     def _is_steady_line(self, group: Group) -> bool:
         width = np.count_nonzero(self.snr[2 * group.first : 2 * group.stop : 2] > group.snr / 10)
-        history = self._history(2 * group.peak)
-        noise = 1.3 * math.sqrt((1 + 2 * max(group.snr, 0)) / np.median(self._looks_by_time))
-        least = 0.3 * history.mean() - noise * self.floor[2 * group.peak]
-        return bool(width <= _LINE_BINS and np.quantile(history, 0.1) > least)
+        return bool(width <= _LINE_BINS and self._is_steady(2 * group.peak))
+
+    def _is_steady(self, slot: int) -> bool:
+        history = self._history(slot)
+        noise = 1.3 * math.sqrt((1 + 2 * max(self.snr[slot], 0)) / np.median(self._looks_by_time))
+        return bool(np.quantile(history, 0.1) > 0.3 * history.mean() - noise * self.floor[slot])
+
+    def _is_skirt_of_dc(self, group: Group) -> bool:
+        """Far below the DC line, and falling away from it on both sides."""
+        away = np.abs(2 * np.arange(group.first, group.stop) - self._dc)
+        snr, outer = self.snr[2 * group.first : 2 * group.stop : 2], away > away.max() / 2
+        line = (self.energies / self.floor)[self.dc_line].max(initial=0)
+        if line < 2 * group.snr or away[group.peak - group.first] > 4.5:
+            return False
+        return bool(away.max() <= 3.5 or (self._on_dc(group) and snr[outer].mean() < group.snr / 2))
 
     def _is_an_image(self, group: Group) -> bool:
         mirror = round(2 * self._dc - 2 * group.peak)
@@ -170,21 +186,21 @@ class Snapshot:
         return bool(_WORST_IMAGE * across.max(initial=0) > group.snr)
 
     def _is_artefact(self, group: Group, searched: Mask) -> bool:
-        """A bare DC line, an IQ image, or the skirt of something that is not being searched for."""
-        if abs(2 * group.peak - self._dc) <= 1.5 and self._is_steady_line(group):
-            return True
-        for edge, outward in ((2 * group.first - 2, -1), (2 * group.stop, 1)):
-            beyond = (edge + outward * np.arange(5)).clip(0, len(self.snr) - 1)
-            if not searched[beyond[0]] and self.snr[beyond].max() > 12 * group.snr:
-                return True
-        return self._is_an_image(group)
+        return (
+            self._is_skirt_of_dc(group)
+            or is_a_skirt(group.first, group.stop, self.snr.__getitem__, searched)
+            or self._is_an_image(group)
+        )
 
-    def _doubtful(self, group: Group) -> bool:
+    def _on_dc(self, group: Group) -> bool:
         weights = self.snr[2 * group.first : 2 * group.stop : 2].clip(1e-9)
         middle = 2 * np.average(np.arange(group.first, group.stop), weights=weights)
-        on_dc = abs(middle - self._dc) <= max(2, 0.2 * np.count_nonzero(weights > group.snr / 30))
+        width = np.count_nonzero(weights > group.snr / 30)
+        return bool(abs(middle - self._dc) <= max(2, 0.2 * width))
+
+    def _doubtful(self, group: Group) -> bool:
         splatter = self._clipped and group.snr < self.snr.max() / 8
-        return bool(on_dc or splatter or self._is_steady_line(group))
+        return bool(self._on_dc(group) or splatter or self._is_steady_line(group))
 
 
 def _in_bins(by_slot: Mask) -> Mask:
@@ -194,12 +210,3 @@ def _in_bins(by_slot: Mask) -> Mask:
     bins[:-1] |= between
     bins[1:] |= between
     return bins
-
-
-def _pedestal(low: Mask) -> Mask:
-    """The band without ends that a filter has taken down on both sides alike."""
-    left, right = int(np.argmin(low)), int(np.argmin(low[::-1]))
-    passband = np.ones(len(low), bool)
-    if abs(left - right) <= len(low) // 20:
-        passband[:left] = passband[len(low) - right :] = False
-    return passband

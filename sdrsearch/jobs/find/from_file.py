@@ -84,7 +84,7 @@ def _as_live(recording: Recording, options: FindOptions, stack: ExitStack) -> Li
         slots = snapshot.first_slot + np.arange(len(snapshot.floor) + 1)
         frequencies_hz = whole.low_hz + (slots + 1) * whole.step_hz / 2
         radio.flatten(frequencies_hz[:-1], snapshot.floor_everywhere())
-        if snapshot.has_a_bare_dc_line():
+        if snapshot.dc_line.any():
             center_hz = recording.segments[0].center_hz or 0.0
             unheard.append((center_hz - whole.step_hz, center_hz + whole.step_hz))
         margin_hz = 3 * whole.step_hz

@@ -40,6 +40,40 @@ def test_noise_with_droop_and_dc_is_none(seed):
     assert (result.status, result.watched_s) == ("none", pytest.approx(SAMPLES / RATE_HZ))
 
 
+def through_a_filter(samples, rng, most_droop_db, most_tilt_db):
+    """Droop, tilt, ripple and roll-off drawn at random, and a DC spike up to 34 dB high."""
+    share = np.fft.fftfreq(SAMPLES)
+    gain_db = (
+        rng.uniform(-most_tilt_db, most_tilt_db) * share
+        - rng.uniform(0, most_droop_db) * (share / 0.4) ** 2
+        - rng.choice([0, 3, 12, 40]) * (10 * (np.abs(share) - 0.4).clip(0)) ** 2
+        + rng.uniform(0, 0.4) * np.sin(2 * np.pi * (rng.uniform(2, 10) * share + rng.random()))
+    )
+    return np.fft.ifft(np.fft.fft(samples) * 10 ** (gain_db / 20)) + rng.uniform(0, 3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_lopsided_passband_is_no_signal_and_hides_none(seed):
+    rng = np.random.default_rng(seed)
+    hz = rng.choice([-1, 1]) * rng.uniform(3e3, 100e3)
+    (emitter,) = find(through_a_filter(noise(seed) + tone(hz, 1), rng, 5, 4), all=True).emitters
+    assert hz - 2e3 < emitter.low_hz <= hz <= emitter.high_hz < hz + 2e3
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_wide_signal_across_the_dc_spike_has_its_edges(seed):
+    rng = np.random.default_rng(seed)
+    edges_hz = rng.uniform(-80e3, -5e3), rng.uniform(20e3, 80e3)
+    samples = noise(seed) + band(*edges_hz, rng.choice([1, 10, 25]), seed=99)
+    (emitter,) = find(through_a_filter(samples, rng, 3, 3), all=True).emitters
+    assert (emitter.low_hz, emitter.high_hz) == pytest.approx(edges_hz, abs=2500)
+
+
+def test_a_carrier_right_beside_the_dc_spike_is_found():
+    (emitter,) = find(noise() + tone(2.5e3, 6) + 3, all=True).emitters
+    assert emitter.peak_hz == 2500
+
+
 @pytest.mark.parametrize("hz", [-127.2e3, -90e3, -2.5e3, 30.5e3, 120e3])
 @pytest.mark.parametrize("min_snr", [-5, 0, 10])
 def test_a_carrier_at_min_snr_is_found_and_ambiguous(hz, min_snr):
