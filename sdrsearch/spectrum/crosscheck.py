@@ -13,6 +13,7 @@ from sdrsearch.spectrum.survey import Survey
 
 _CONFIRMING_NATS = 4.0
 _REPEATS_FOR_A_SPUR = 3
+_MOST_OPINIONS = 12
 
 
 class Verdict(Enum):
@@ -59,13 +60,18 @@ def listening_part_s(listen_s: float) -> float:
     return min(listen_s / 4, 0.05)
 
 
-def cross_check(survey: Survey, slot: int, listen_s: float) -> Verdict | Query:
-    """The verdict, or the query that brings it nearer."""
+def cross_check(survey: Survey, slot: int, listen_s: float, wary: bool = False) -> Verdict | Query:
+    """The verdict, or the query that brings it nearer.
+
+    Two tunings' own spurs can meet by chance. So a third must agree once the receiver has shown
+    such spurs, or if the caller is `wary` of them.
+    """
     layout, seen = survey.layout, _sightings(survey, slot)
     log_hits = log_mixture_ratio(seen.excess, seen.looks, survey.least_level)
     best = int(np.argmax(log_hits))
     center = int(seen.centers[best])
     level = max(seen.excess[best] / max(seen.looks[best], 1e-9), survey.least_level)
+    level = min(level, max(level / 8, 2))  # a strong signal that fades has not gone
     # An alias comes in at the same frequency from any tuning that has it on a shoulder.
     flat = np.abs(seen.centers - slot) <= layout.flat_reach
     ever_far = flat & (np.abs(seen.centers - center) >= layout.apart)
@@ -80,14 +86,19 @@ def cross_check(survey: Survey, slot: int, listen_s: float) -> Verdict | Query:
         log_mixture_ratio(*sums(captures), survey.least_level)[0] >= _CONFIRMING_NATS
         for captures in (far, ever_far)
     )
-    # Two tunings' own spurs can meet by chance, so being heard now and then is not yet enough.
     each, others = log_ratio(seen.excess, seen.looks, min(level, 2)), seen.centers != center
-    hits, misses = np.sum(each[others] > 0), np.sum(each[others & since] < -_CONFIRMING_NATS)
-    if confirmed and hits > misses + survey.has_stray_spurs:
-        return Verdict.ON_AIR
-
+    hits, clear_hits, misses = (
+        len(set(seen.centers[others & which].tolist()))
+        for which in (each > 0, each > _CONFIRMING_NATS / 2, since & (each < -_CONFIRMING_NATS))
+    )
     telling_s = 2.5 * _CONFIRMING_NATS / nats_per_look(level) / layout.looks_per_s
     slots = span(layout.around(slot, 0))
+    if confirmed and hits > misses:
+        trusting = not (wary or survey.has_stray_spurs)
+        if trusting or clear_hits > misses + 1 or far.sum() >= _MOST_OPINIONS:
+            return Verdict.ON_AIR
+        return Query(slots, telling_s, away_from=center)
+
     refuted = confirmed or log_ratio(*sums(far), level)[0] <= -_CONFIRMING_NATS
     unlistened_s = 0 if confirmed else listen_s - seen.listened_s[far].sum()
     if not refuted or unlistened_s > 0 or far.sum() < same.sum():

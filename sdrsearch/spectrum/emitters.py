@@ -10,7 +10,7 @@ import numpy as np
 from sdrsearch.spectrum.contrast import WINDOW_LOSS, Term
 from sdrsearch.spectrum.crosscheck import Verdict, cross_check, listening_part_s, second_look
 from sdrsearch.spectrum.edges import Extent, trace
-from sdrsearch.spectrum.grouping import Group, group_emitters, strongest_first
+from sdrsearch.spectrum.grouping import Group, group_emitters, is_a_skirt, strongest_first
 from sdrsearch.spectrum.layout import Floats, Query, runs_of, span
 from sdrsearch.spectrum.likelihood import LOG_PRIOR_OF_LEAST, energy_quantile, nats_per_look
 from sdrsearch.spectrum.search import Answer, BandSearch, merged
@@ -22,6 +22,7 @@ _LEAST_NATS = 1.0
 _RULED_OUT_NATS = -3.0
 _LOOKS_AT_AN_EDGE = 3
 _SECOND_LOOKS = 3
+_FINDS_FOR_TRUST = 3
 
 
 @dataclass
@@ -100,11 +101,18 @@ class EmitterSearch(BandSearch):
                 slot = self._likeliest()
                 if self._seems_too_weak(slot):
                     return second_look(survey, slot)
-                verdict = cross_check(survey, slot, self.goal.listen_s)
+                verdict = cross_check(survey, slot, self.goal.listen_s, self._wary())
                 if isinstance(verdict, Query):
                     return verdict
                 if verdict is not Verdict.RECEIVER:
                     self._declare(slot, heard_once=verdict is Verdict.BURST)
+
+    def _wary(self) -> bool:
+        """Several unexplained lines may be stray spurs, until a few prove to be on the air."""
+        if len(self._finds) >= _FINDS_FOR_TRUST:
+            return False
+        near = self.layout.around(self._likeliest(), 4 * self.layout.width)
+        return len(runs_of(self._log_hit(near) >= self._threshold / 2)) > 1
 
     def _likeliest(self) -> int:
         slots = self.layout.tile(int(np.argmax(self._top_hit)))
@@ -118,7 +126,8 @@ class EmitterSearch(BandSearch):
             np.argmax(np.where(self._open[near], self.survey.snr(near), -np.inf))
         )
         find = _Find(slot, trace(self.survey, slot, self._searched), log_hit, heard_once)
-        (self._unreported if self._spills_in(find.extent) else self._finds).append(find)
+        skirt = is_a_skirt(find.extent.first, find.extent.stop, self.survey.snr, self._searched)
+        (self._unreported if skirt else self._finds).append(find)
         slots = self._slots_of(find.extent)
         self._open[slots] = False
         self._update([slots])
@@ -141,16 +150,6 @@ class EmitterSearch(BandSearch):
     def _still_stands(self, find: _Find) -> bool:
         """Later captures may show that it was a run of high noise."""
         return bool(self.survey.log_hit(self.layout.around(find.slot, 1)).max() > 3)
-
-    def _spills_in(self, extent: Extent) -> bool:
-        """Whether this is only the skirt of a far stronger signal that is not searched for."""
-        peak = self.survey.snr(slice(2 * extent.first, 2 * extent.stop, 2)).max()
-        for neighbour, outward in ((extent.first - 1, -1), (extent.stop, 1)):
-            if not (0 <= neighbour < self.layout.bins and self._searched[2 * neighbour]):
-                low = 2 * min(neighbour, neighbour + 2 * outward)
-                if self.survey.snr(slice(low, low + 5, 2)).max() > 12 * peak:
-                    return True
-        return False
 
     def _enough(self) -> bool:
         count = self.goal.count

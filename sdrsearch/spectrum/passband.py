@@ -102,10 +102,13 @@ class Passband:
         return True
 
     def reference(self, centers: Indices) -> tuple[Floats, Floats]:
-        """The passband and its looks as learnt from all *other* tunings than each of these."""
+        """The passband and its looks as learnt from all *other* tunings than each of these.
+
+        If all are new, one row serves them all.
+        """
         index = np.searchsorted(self._centers, centers)
         known = self._centers[np.minimum(index, len(self._centers) - 1)] == centers
-        own_total, own_looks = self._own[:, np.where(known, index, -1)]
+        own_total, own_looks = self._own[:, np.where(known, index, -1) if known.any() else [-1]]
         looks = self.looks - own_looks
         usable = looks > 1e-3
         shape = np.where(usable, (self._total - own_total) / np.maximum(looks, 1e-3), self.shape)

@@ -17,9 +17,9 @@ from sdrsearch.spectrum.likelihood import LOG_PRIOR_OF_LEAST
 SetRule = Callable[[Floats, np.random.Generator], Indices]
 """From a posterior over bins to the bins of a query."""
 
-_FIRST_SHARE = 0.64
-_GROWTH = 5
-_LONGEST = 1.3
+_FIRST_SHARE = 0.8
+_GROWTH = 3.2
+_LONGEST = 1.1
 _NEARNESS = 0.1
 _BATCH_S = 0.014
 
@@ -87,8 +87,10 @@ class Pace:
     def longest_dwell_s(self, moves_s: Floats) -> Floats:
         """Long dwells overshoot the point of deciding; short ones pay for more retunes."""
         balanced_s = _LONGEST * np.sqrt(moves_s * self.sweep_dwell_s)
-        return np.asarray(balanced_s).clip(
-            max(self.sweep_dwell_s / 16, self.layout.shortest_dwell_s), self.sweep_dwell_s
+        return (
+            np.asarray(balanced_s)
+            .clip(self.sweep_dwell_s / 16, self.sweep_dwell_s / 2)
+            .clip(self.layout.shortest_dwell_s)
         )
 
     def fixed_dwell_s(self) -> float:
@@ -113,9 +115,11 @@ class SortPMPlus:
     def choose(self, doubt: Doubt) -> Query:
         pace = self._pace
         moves_s = pace.move_costs_s()
-        grown_s = _GROWTH * doubt.tile_looks / pace.layout.looks_per_s
-        dwells_s = grown_s.clip(pace.first_dwell_s(moves_s), pace.longest_dwell_s(moves_s))
-        worth = doubt.tile_log_mass - np.log(moves_s + dwells_s)
+        first_s, had_s = pace.first_dwell_s(moves_s), doubt.tile_looks / pace.layout.looks_per_s
+        grown_s = _GROWTH * np.sqrt(had_s.clip(0) * np.maximum(moves_s, first_s))
+        dwells_s = np.maximum(np.minimum(grown_s, pace.longest_dwell_s(moves_s)), first_s)
+        # A longer dwell costs more but also settles more, so only part of it counts against it.
+        worth = doubt.tile_log_mass - np.log(moves_s + dwells_s / 4)
         if self._last is not None:
             # Near ties go to the nearest, so that a first pass runs in order.
             worth -= _NEARNESS * np.log1p(np.abs(np.arange(len(worth)) - self._last))

@@ -1,5 +1,7 @@
 """How much more real energies scatter than white noise would. Arrays are captures × offsets."""
 
+import math
+
 import numpy as np
 
 from sdrsearch.spectrum.layout import Floats, Indices, Mask
@@ -58,5 +60,6 @@ def dispersion(energies: Floats, looks: Floats, centers: Indices) -> float:
 
 def _typical_roughness(log_ratio: Floats, variance: Floats, valid: Mask) -> float:
     ratios, errors = roughness(log_ratio, variance, valid)
-    # One standard error high: too low a figure would break the promise, too high only costs time.
-    return max(1.0, float(np.median(ratios) * (1 + 1.4 * errors.mean() / np.sqrt(len(ratios)))))
+    doubt = 2 * float(errors.mean()) ** 2 / len(ratios)
+    # Too low a figure adds more false alarms than too high a one removes; this evens that out.
+    return max(1.0, float(np.median(ratios)) * (1 + min(math.sqrt(doubt), 10 * doubt)))

@@ -14,7 +14,6 @@ from sdrsearch.spectrum.layout import Capture, Floats, Indices, Layout, Mask, Qu
 from sdrsearch.spectrum.likelihood import log_mixture_ratio
 from sdrsearch.spectrum.passband import Calibration, Passband, noise_level
 
-_REFIT_GROWTH = 2
 _MAX_FIT_ENERGIES = 2**19
 _CHUNK_ENERGIES = 2**15
 _STEP = math.sqrt(2)
@@ -22,6 +21,11 @@ _STEP = math.sqrt(2)
 _STEP_DB = 10 * math.log10(_STEP)
 _SEAM_DB = 1.0
 """Less than a step, since a tuning that hears only a sliver of floor lands half way."""
+
+
+def _growth_before_refit(fitted_rows: int, looks: float) -> float:
+    """Doubling, unless the fit is good already and would take longer than such short captures."""
+    return max(min(fitted_rows / 4, 256 / looks), 2)
 
 
 @dataclass
@@ -120,9 +124,11 @@ class Survey:
             self._looks += capture.looks
         self.centers = np.append(self.centers, np.array([c.center for c in captures], int))
         self._floors_db = np.append(self._floors_db, np.full(len(captures), np.nan))
-        if self._looks > _REFIT_GROWTH * self._fitted_looks or any(
-            rows >= _REFIT_GROWTH * self._fitted_rows_at[gain]
-            for gain, rows in self._rows_at.items()
+        growth = _growth_before_refit(
+            self._fitted_rows_at[captures[-1].gain_db], captures[-1].looks
+        )
+        if self._looks > growth * self._fitted_looks or any(
+            rows >= growth * self._fitted_rows_at[gain] for gain, rows in self._rows_at.items()
         ):
             self.refit()
             return

@@ -205,6 +205,24 @@ def test_what_real_front_ends_do_is_not_an_emitter(search, change, seed):
     assert (result.status, result.emitters) == ("none", [])
 
 
+def test_two_tunings_own_spurs_that_meet_are_no_emitter(search):
+    def add_a_spur(power, center_hz, _):
+        """Each tuning has one. The next to hear the first one's frequency has it there too."""
+        near = [hz for hz in spurs_hz[:1] if abs(hz - center_hz) < 1.4e6 and not met]
+        if center_hz not in spur_at:
+            spur_at[center_hz] = (near or [center_hz + rng.uniform(-1.4e6, 1.4e6)])[0]
+            spurs_hz.append(spur_at[center_hz])
+            met.extend(near)
+        line = round((spur_at[center_hz] - center_hz) / 4e6 * len(power))
+        power[len(power) // 2 + line] += 200 * np.median(power)
+        return power
+
+    for seed in range(4):
+        spurs_hz, spur_at, met, rng = [], {}, [], np.random.default_rng(seed)
+        assert search(seed=seed, wrap=tampered(add_a_spur)).status == "none"
+        assert met
+
+
 def test_a_dead_radio_is_an_error_and_never_a_free_channel(search):
     with pytest.raises(sdrsearch.RadioError, match="constant samples"):
         search(vacant=True, wrap=tampered(lambda power, *_: 0 * power))
