@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sdrsearch.beams.search import BeamSearch
     from sdrsearch.beams.tracker import BeamTracker, TrackStep
 
-# These load numba, which drivers and simulators have no use for.
+# Drivers and simulators have no use for these.
 _MODULE_OF = {
     "BeamResult": "result",
     "BeamSearch": "search",

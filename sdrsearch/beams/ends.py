@@ -17,7 +17,7 @@ from sdrsearch.beams import compiled
 from sdrsearch.beams.beam import Beam, Complex, Indices, Real
 from sdrsearch.beams.codebook import Codebook
 from sdrsearch.beams.geometry import PlanarArray
-from sdrsearch.beams.grid import Grid, phasors, sector_designer
+from sdrsearch.beams.grid import Grid, grid_of, phasors, sector_designer
 from sdrsearch.engine.checks import whole_number
 from sdrsearch.errors import InputError
 
@@ -30,8 +30,9 @@ _MOST_UNEVEN = 256  # with more elements, coarse phases cost all directions abou
 _CONTENDERS = 8
 _PENCIL_CANDIDATES = 4
 _PREFIX_SHARES = np.geomspace(0.15, 0.8, 3)
-_MOST_SHAPING_VALUES = 2**19
+_WHOLE = np.ones(1)
 _NUDGES = 32
+_FEW_FORMS = 8
 _SLIGHT_TURNS = np.linspace(-0.075, 0.075, 5)[:, None]  # in beamwidths
 _MOST_STORED_CANDIDATES = 96
 
@@ -94,7 +95,7 @@ class WeightsEnd(End):
         self, array: PlanarArray, points_per_beam: float, angles_deg: Real | None, rng: Generator
     ) -> None:
         self.array = array
-        self.grid = Grid(array, points_per_beam, angles_deg)
+        self.grid = grid_of(array, points_per_beam, angles_deg)
         self.given_deg = angles_deg
         self.prior, self.directions_deg = self.grid.prior, self.grid.directions_deg
         self.array_gain = array.elements
@@ -111,10 +112,16 @@ class WeightsEnd(End):
         self._half_phases = np.exp(1j * radians).astype(np.complex64)
 
     def respond(self, forms: Forms, which: Indices | None = None) -> Complex:
-        if which is None:
-            return self.grid.respond(forms)
-        heard: Complex = np.conjugate(forms, dtype=np.complex64).dot(self.grid.vectors(which).T)
-        return heard
+        forms = np.ascontiguousarray(forms, np.complex64)
+        if self.array.rows == 1 and len(forms) <= _FEW_FORMS:
+            across, _, every = self.grid.tables
+            heard: Complex = compiled.weights.row_responses(
+                forms, across, every if which is None else which
+            )
+            return heard
+        return (
+            self.grid.respond(forms) if which is None else forms.conj() @ self.grid.vectors(which).T
+        )
 
     def pointing(self, which: Indices) -> Forms:
         vectors = self.grid.vectors(which)
@@ -156,33 +163,34 @@ class WeightsEnd(End):
 
         A pencil beam's flank, not its peak, is what tells close directions apart.
         """
-        shaped = self._shaped(compiled.weights.heavier_half(mass), _PREFIX_SHARES, rng)
+        members = compiled.weights.heavier_half(mass)
         aims = drawn[:: max(1, len(drawn) // _PENCIL_CANDIDATES)]
-        start = int(rng.random() * (_NUDGES - len(aims)))
-        beams: Forms = compiled.weights.with_nudged(
-            shaped, self.grid.vectors(aims), self._nudges[start:]
+        return self._formed(members, _PREFIX_SHARES, 2, aims, rng)
+
+    def over_likeliest(self, mass: Real, most: int, rng: Generator) -> Forms:
+        """One beam over the likeliest directions: `most` of them, or up to half the mass."""
+        members = compiled.weights.heavier_half(mass)[:most]
+        return self._formed(members, _WHOLE, 2, members[:0], rng)
+
+    def cover(self, members: Indices, rng: Generator) -> Forms:
+        return self._formed(members, _WHOLE, 4, members[:0], rng)
+
+    def _formed(
+        self, members: Indices, shares: Real, rounds: int, aims: Indices, rng: Generator
+    ) -> Forms:
+        shaped = members, shares, self._phases, rounds, self.array.phase_only
+        beams: Forms = compiled.weights.formed_beams(
+            *self.grid.tables, *shaped, aims, self._nudges, self._random_start(rng)
         )
         return self.array.realise(beams) if self.array.is_limited else beams
 
-    def _shaped(self, members: Indices, shares: Real, rng: Generator, rounds: int = 2) -> Forms:
-        """Beams that spread their gain evenly over these shares of the members, from the first."""
-        if len(members) * self.array.elements > _MOST_SHAPING_VALUES:
-            # Directions lie several to a beam, so a sample of them makes much the same shape.
-            count = max(_MOST_SHAPING_VALUES // self.array.elements, len(members) // 16)
-            members = members[np.sort(rng.choice(len(members), count, replace=False))]
-        phases = self.random_phases(rng).take(members)
-        shaped: Forms = compiled.weights.shaped_beams(
-            self.grid.vectors(members), shares, phases, rounds, self.array.phase_only
-        )
-        return shaped
-
     def random_phases(self, rng: Generator) -> Complex:
         """Like those of a random beam's response: a random stretch of a few such, end to end."""
-        start = int(rng.random() * 3 * len(self.prior))
+        start = self._random_start(rng)
         return self._phases[start : start + len(self.prior)]
 
-    def cover(self, members: Indices, rng: Generator) -> Forms:
-        return self.array.realise(self._shaped(members, np.ones(1), rng, rounds=4))
+    def _random_start(self, rng: Generator) -> int:
+        return int(rng.random() * (len(self._phases) - len(self.prior)))
 
     def sector(self, given: Indices) -> Forms:
         """The textbook beam for some of the angles that the user gave."""
@@ -206,14 +214,16 @@ class WeightsEnd(End):
         return parts.view(np.complex64)
 
     def beam(self, form: Any, transmit: Beam | None = None) -> Beam:
-        return Beam(self.array.realise(form.astype(np.complex128)), None, transmit)
+        weights = compiled.weights.unit_norm(form.astype(np.complex64, copy=False))
+        return Beam(
+            self.array.realise(weights) if self.array.is_limited else weights, None, transmit
+        )
 
     def forms_of(self, beam: Beam) -> Forms:
-        weights = np.array(beam.weights if beam.weights is not None else (), np.complex64)
-        count = self.array.elements
+        weights, count = np.asarray(beam.weights), self.array.elements
         if weights.shape != (count,) or not abs(np.vdot(weights, weights).real - 1) < 0.01:
             raise InputError(f"a beam on this array needs {count} weights with unit norm")
-        return weights[None]
+        return weights.astype(np.complex64)[None]
 
     @cached_property
     def _designer(self) -> Complex:

@@ -91,8 +91,6 @@ class PlanarArray:
                 step = 2 * np.pi / 2**self.phase_bits
                 phase = np.round(phase / step) * step
             weights = amplitude * np.exp(1j * phase)
-        if weights.ndim == 1:  # the same, in a third of the time
-            return np.asarray(weights * float(np.vdot(weights, weights).real) ** -0.5)
         unit: Complex = weights * np.vecdot(weights, weights).real[..., None] ** -0.5
         return unit
 

@@ -1,10 +1,11 @@
 """The directions that a search tells apart on an array that takes weights."""
 
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+from sdrsearch.beams import compiled
 from sdrsearch.beams.beam import Complex, Indices, Real
 from sdrsearch.beams.geometry import PlanarArray
 from sdrsearch.errors import InputError
@@ -12,6 +13,7 @@ from sdrsearch.errors import InputError
 MAX_DIRECTIONS = 2**18
 MAX_RESPONSES = 2**27  # 1 GiB
 _BATCH_VALUES = 2**18
+_MOST_ELEMENTS_KEPT = 256
 _SECTOR_LOADING = 10.0
 
 
@@ -85,21 +87,24 @@ class Grid:
 
     @cached_property
     def _up(self) -> Complex:
-        return np.ascontiguousarray(_phases(self.array.rows, self.array.spacing, self._v))
+        return _phases(self.array.rows, self.array.spacing, self._v)
+
+    @cached_property
+    def tables(self) -> tuple[Complex, Complex, Indices]:
+        """The response along a row and along a column, by sine, and the pairs of sines kept."""
+        return self._across.T, self._up.T, self._kept
 
     def vectors(self, which: Indices) -> Complex:
         """The array's response to some directions: (directions, elements)."""
-        if self.array.rows == 1:
-            return self._across.T.take(which, axis=0)
-        row, column = np.divmod(self._kept[which], self._across.shape[1])
-        outer = self._up.T[row][:, :, None] * self._across.T[column][:, None, :]
-        return outer.reshape(len(which), -1)
+        responses: Complex = compiled.weights.vectors(*self.tables, which)
+        return responses
 
     def respond(self, weights: Complex) -> Complex:
         """wᴴa for each row of `weights` and every direction."""
-        conjugate = weights.conj().astype(np.complex64, copy=False)
+        conjugate: Complex = np.conjugate(weights, dtype=np.complex64)
         if self.array.rows == 1:
-            return np.asarray(conjugate.dot(self._across))
+            heard: Complex = conjugate.dot(self._across)
+            return heard
         by_row = conjugate.reshape(-1, self.array.rows, self.array.columns) @ self._across
         whole = (self._up.T @ by_row).reshape(*weights.shape[:-1], -1)
         return whole.take(self._kept, axis=-1)
@@ -113,6 +118,19 @@ class Grid:
         whole[..., self._kept] = amounts
         summed = self._up @ (whole.reshape(-1, *shape) @ self._across.T)
         return np.asarray(summed.reshape(*amounts.shape[:-1], -1))
+
+
+def grid_of(array: PlanarArray, points_per_beam: float, angles_deg: Real | None) -> Grid:
+    """Trials make one search after another on the same array, so the last grids are kept."""
+    if array.elements > _MOST_ELEMENTS_KEPT:
+        return Grid(array, points_per_beam, angles_deg)
+    return _kept_grid(array, points_per_beam, None if angles_deg is None else angles_deg.tobytes())
+
+
+@lru_cache(maxsize=2)
+def _kept_grid(array: PlanarArray, points_per_beam: float, angles: bytes | None) -> Grid:
+    angles_deg = None if angles is None else np.frombuffer(angles).reshape(-1, 2)
+    return Grid(array, points_per_beam, angles_deg)
 
 
 def sector_designer(responses: Complex) -> Complex:

@@ -1,5 +1,7 @@
 """The default policy: the most informative beam that the front end can really form."""
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 
@@ -12,6 +14,8 @@ from sdrsearch.beams.space import Probes, one_of
 
 _PAIRS = {True: 96, False: 24}  # by whether the beams are stored, and so cheap to try
 _ROUNDS = 2
+_DIFFUSE = 0.15  # the most mass in any one beam
+_AUDIBLE = 1.5  # the signal that a wide beam should take, over a reading's scatter
 _SWEEPS_BEFORE_SILENCE = 2
 
 
@@ -20,9 +24,26 @@ def most_informative(evidence: Evidence, rng: Generator) -> Probes:
     if doubt.check is not None:
         return doubt.check
     end, belief = ends[0], doubt.belief
-    if len(ends) == 1 and isinstance(end, WeightsEnd) and isinstance(belief, CoherentBelief):
-        return _spread_over_doubt(end, belief, doubt, rng)
+    if len(ends) == 1 and isinstance(end, WeightsEnd):
+        if isinstance(belief, CoherentBelief):
+            return _spread_over_doubt(end, belief, doubt, rng)
+        if width := _audible_width(evidence, end):
+            return (end.over_likeliest(doubt.mass, width, rng),)
     return _best_at_telling_apart(evidence, rng)
+
+
+def _audible_width(evidence: Evidence, end: WeightsEnd) -> int:
+    """While no direction stands out, the best beam is the widest that still hears the path.
+
+    Gives its count of directions, or 0 where scoring several beams saves pilots.
+    """
+    belief, mass = evidence.doubt.belief, evidence.doubt.mass
+    if end.array.rows > 1 or not belief.readings.noise_power or not isinstance(belief, PowerBelief):
+        return 0
+    per_beam = evidence.space.size / evidence.space.beams_across
+    if mass.item(mass.argmax()) * per_beam > _DIFFUSE:
+        return 0
+    return math.ceil(per_beam * max(belief.audibility() / _AUDIBLE, 1))
 
 
 def _spread_over_doubt(
@@ -41,7 +62,7 @@ def _spread_over_doubt(
         if end.array.is_limited:
             weights = end.array.realise(weights)
         if rounds_left:
-            phases = compiled.weights.unit_phase(end.grid.respond(weights))
+            phases = compiled.weights.unit_phase(end.respond(weights[None])[0])
     return (weights[None],)
 
 

@@ -9,7 +9,7 @@ the pattern errors lie on a grid of *levels*; the floor is integrated out by Lap
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -47,7 +47,13 @@ _FLAWS: dict[bool, list[tuple[float, float]]] = {
 _GUESSED_FLOORS = (0.5, 1, 2, 4, 10)
 _BESIDE_FLAW = 3.0
 _MOST_AT_STAKE = 2  # times the allowed loss; a worse beam is wrong all the same
+_LEAST_SCATTER = 0.2  # however long the averaging, beams differ in their floors and leaks
 _LEAK_THAT_SHOWS = 0.1  # of the floor
+
+
+@lru_cache(maxsize=16)
+def _zeros(*shape: int) -> Real:
+    return np.zeros(shape, np.float32)
 
 
 class _Fit:
@@ -200,6 +206,16 @@ class PowerBelief(Belief):
         weights: Real = rows.astype(np.float32) / self._fit.chances[rows].sum()
         return weights
 
+    def audibility(self) -> float:
+        """The likely signal in the path's best beam, over a reading's scatter with no signal."""
+        fit = self._fit
+        snr = (
+            self._snr_to_beat
+            if self.is_rival
+            else compiled.power.typical_snr(fit.levels, fit.joint)
+        )
+        return float(snr / max(math.sqrt(self.noise_share), _LEAST_SCATTER))
+
     def most_telling(
         self, responses: Complex | Real, which: Indices, keys: list[Key] | None, rng: Generator
     ) -> int:
@@ -260,12 +276,12 @@ class PowerBelief(Belief):
     def _known(self, responses: Complex | Real, first: int) -> Real:
         """The power that each beam takes from the other paths, whose columns start at `first`."""
         if not self.others:
-            return np.zeros(len(responses), np.float32)
+            return _zeros(len(responses))
         gains = np.abs(responses[:, first:]) ** (2 * self.readings.contrast)
         known: Real = gains @ np.array(self._other_snrs, np.float32)
         return known
 
     def _past(self, keys: list[Key] | None, beams: int) -> Real:
         if not keys:
-            return np.zeros((beams, 2), np.float32)
+            return _zeros(beams, 2)
         return np.array([self._heard.get(key, (0, 0.0)) for key in keys], np.float32)

@@ -1,6 +1,7 @@
 """What a beam search answers."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,6 +39,14 @@ class BeamResult(Aim):
         """The beam to use, as an array takes it."""
         other = Beam(self.transmit.weights, self.transmit.beam) if self.transmit else None
         return Beam(self.weights, self.beam, other)
+
+
+class Posterior(NamedTuple):
+    """The probability that the path arrives from each direction, given that there is one."""
+
+    angles_deg: Real
+    elevations_deg: Real
+    mass: Real
 
 
 def aim_of(end: End, mass: Real, beam: Beam, error: float, given_deg: Real | None) -> Aim:

@@ -18,7 +18,7 @@ from sdrsearch.beams.geometry import PlanarArray
 from sdrsearch.beams.levels import Memory
 from sdrsearch.beams.policies import DEFAULT_POLICY, Turn, policy_named
 from sdrsearch.beams.power import PowerBelief
-from sdrsearch.beams.result import BeamResult, aim_of
+from sdrsearch.beams.result import BeamResult, Posterior, aim_of
 from sdrsearch.beams.space import Space
 from sdrsearch.engine.checks import number_between, whole_number
 from sdrsearch.errors import InputError
@@ -168,6 +168,13 @@ class BeamSearch:
             snr_db=10 * math.log10(max(path.snr, 1e-10)),
             pilots=evidence.pilots,
         )
+
+    @property
+    def posterior(self) -> Posterior:
+        """For designing or plotting your own beams. With two ends, it is the receiver's."""
+        mass = self.space.marginals(self.evidence.lead.mass)[0].astype(np.float64)
+        azimuths, elevations = self.space.ends[0].directions_deg.T.copy()
+        return Posterior(azimuths, elevations, mass / mass.sum())
 
     def _checked(self, reading: complex) -> complex:
         try:

@@ -1,9 +1,14 @@
 """Tables of power by beam, as CSV, NPY, NPZ or MAT."""
 
+import math
 import re
 import zipfile
 import zlib
+from array import array
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrsearch.errors import InputError
-from sdrsearch.files import Row, read_rows
+from sdrsearch.files import MAX_TABLE_BYTES, Row, read_rows
 
 MAX_VALUES = 2**26
-MAX_TEXT_VALUES = 2**23  # each takes some 60 bytes until it is a number
+MAX_TEXT_VALUES = 2**23
+MAX_HEAD_ROWS = 1000
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
 
+_MARKS = b"\n\r,;\t|"  # line ends, then separators
 _DECIBELS = re.compile(r"(?<![a-z])db(m|i|fs)?(?![a-z])", re.IGNORECASE)
 _NOT_A_BEAM = re.compile(r"$|unnamed|angle|az|el|deg|theta|phi|time|date|seq|sweep|row|index|id$")
 
@@ -25,12 +32,14 @@ _NOT_A_BEAM = re.compile(r"$|unnamed|angle|az|el|deg|theta|phi|time|date|seq|swe
 class Table:
     names: list[str] | None
     """The header, in lower case, with one name for each column."""
-    rows: list[Row]
+    values: NDArray[np.float64]
+    faults: dict[int, tuple[int, str]]
+    """The line and text of each column's first cell that is not a number."""
     path: Path
 
     @property
     def width(self) -> int:
-        return len(self.rows[0].cells)
+        return int(self.values.shape[1])
 
     @property
     def says_db(self) -> bool:
@@ -52,20 +61,14 @@ class Table:
         return in_order if consecutive else sorted(in_order)
 
     def numbers(self, columns: list[int]) -> NDArray[np.float64]:
-        values = np.empty((len(self.rows), len(columns)))
-        for place, row in enumerate(self.rows):
-            cells = [row.cells[column] for column in columns]
-            try:
-                values[place] = np.array(cells, dtype=float)
-            except ValueError:
-                values[place] = [_number(cell) for cell in cells]
-            if not np.isfinite(values[place]).all():
-                column = columns[int(np.argmin(np.isfinite(values[place])))]
-                raise InputError(
-                    f"{self.path}, line {row.line}, column {column + 1}: "
-                    f"{row.cells[column]!r:.40} is not a number; correct it or drop the row"
-                )
-        return values
+        faulty = [(self.faults[column], column) for column in columns if column in self.faults]
+        if faulty:
+            (line, cell), column = min(faulty, key=lambda fault: fault[0][0])
+            raise InputError(
+                f"{self.path}, line {line}, column {column + 1}: "
+                f"{cell!r:.40} is not a number; correct it or drop the row"
+            )
+        return self.values if columns == list(range(self.width)) else self.values[:, columns]
 
 
 def says_db(name: str) -> bool:
@@ -80,7 +83,7 @@ def _number(cell: str) -> float:
 
 
 def _is_data(row: Row) -> bool:
-    numbers = sum(np.isfinite(_number(cell)) for cell in row.cells)
+    numbers = sum(math.isfinite(_number(cell)) for cell in row.cells)
     return numbers >= 2 and numbers >= len(row.cells) / 2
 
 
@@ -90,46 +93,91 @@ def _counts_up(cells: list[str]) -> bool:
 
 def read_table(path: Path) -> Table:
     """Rows of numbers under an optional title and header."""
-    rows, values = [], 0
-    for row in read_rows(path):
-        rows.append(row)
-        values += max(len(row.cells), 8)  # a row itself takes as much as a few values
-        if values > MAX_TEXT_VALUES:
-            raise InputError(
-                f"{path} is over the limit of {MAX_TEXT_VALUES} values or {MAX_TEXT_VALUES // 8} "
-                "rows; split it, or save it as NPY"
-            )
-    first = next((place for place, row in enumerate(rows) if _is_data(row)), None)
-    if first is None:
-        raise InputError(f"{path} has no rows of numbers; separate them with commas")
-    # A header may itself hold numbers: the beams' indices, or angles beside a label.
-    top, below = rows[first].cells, rows[first + 1 : first + 2]
-    labelled = np.isnan(_number(top[0])) and not any(c.isdigit() for c in top[0])
-    named_above = first > 0 and len(rows[first - 1].cells) == len(top)
-    if (
-        below
-        and not named_above
-        and (_counts_up(top) or (labelled and (_counts_up(top[1:]) or _is_label(top[0]))))
-    ):
-        first += 1
-    data = rows[first:]
-    width = len(data[0].cells)
-    for row in data:
+    if path.is_file():
+        _check_marks(path)
+    rows = _bounded(read_rows(path), path)
+    above, first_rows = _split_head(rows, path)
+    first, width = first_rows[0], len(first_rows[0].cells)
+    values, faults = array("d"), dict[int, tuple[int, str]]()
+    for row in chain(first_rows, rows):
         if len(row.cells) != width:
             raise InputError(
-                f"{path}, line {row.line} has {len(row.cells)} values and line {data[0].line} "
+                f"{path}, line {row.line} has {len(row.cells)} values and line {first.line} "
                 f"has {width}; give every row the same columns"
             )
-    headers = [row for row in rows[:first] if len(row.cells) > 2 or len(row.cells) == width]
+        values.fromlist(_numbers(row, faults))
+    headers = [row for row in above if len(row.cells) > 2 or len(row.cells) == width]
     if headers and len(headers[-1].cells) != width:
         raise InputError(
             f"{path}, line {headers[-1].line} names {len(headers[-1].cells)} columns and line "
-            f"{data[0].line} has {width}; name each column once"
+            f"{first.line} has {width}; name each column once"
         )
     # A row of units may follow the names.
     lines = [row.cells for row in headers[-2:] if len(row.cells) == width]
     names = [" ".join(parts).lower().strip() for parts in zip(*lines, strict=True)]
-    return Table(names or None, data, path)
+    return Table(names or None, np.frombuffer(values).reshape(-1, width), faults, path)
+
+
+def _numbers(row: Row, faults: dict[int, tuple[int, str]]) -> list[float]:
+    """The row's values. A column that has had a fault, such as one of dates, is not read again."""
+    cells = row.cells
+    for column in faults:
+        cells[column] = "0"
+    try:
+        numbers = list(map(float, cells))
+    except ValueError:
+        numbers = list(map(_number, cells))
+    if not math.isfinite(sum(numbers)):
+        for column, number in enumerate(numbers):
+            if not math.isfinite(number):
+                faults[column] = row.line, cells[column]
+    return numbers
+
+
+def _split_head(rows: Iterator[Row], path: Path) -> tuple[list[Row], list[Row]]:
+    """The rows above the data, and the first one or two of the data."""
+    above: list[Row] = []
+    for top in islice(rows, MAX_HEAD_ROWS + 1):
+        if _is_data(top):
+            break
+        above.append(top)
+    else:
+        where = f" in its first {MAX_HEAD_ROWS}" if len(above) > MAX_HEAD_ROWS else ""
+        raise InputError(f"{path} has no rows of numbers{where}; separate them with commas")
+    # A header may itself hold numbers: the beams' indices, or angles beside a label.
+    cells, below = top.cells, list(islice(rows, 1))
+    labelled = math.isnan(_number(cells[0])) and not any(c.isdigit() for c in cells[0])
+    named_above = above and len(above[-1].cells) == len(cells)
+    heads = _counts_up(cells) or (labelled and (_counts_up(cells[1:]) or _is_label(cells[0])))
+    if heads and below and not named_above:
+        return [*above, top], below
+    return above, [top, *below]
+
+
+def _check_marks(path: Path) -> None:
+    """Counting separators and line ends refuses a large file long before parsing would."""
+    counts = np.zeros(len(_MARKS), np.int64)
+    with suppress(OSError), path.open("rb") as file:  # `read_rows` reports what is wrong
+        while file.tell() < MAX_TABLE_BYTES and (chunk := file.read(2**18)):
+            codes = np.frombuffer(chunk, np.uint8)
+            counts += [np.count_nonzero(codes == mark) for mark in _MARKS]
+            _check_text_size(path, int(counts[2:].max()), int(counts[:2].max()))
+
+
+def _bounded(rows: Iterator[Row], path: Path) -> Iterator[Row]:
+    values = 0
+    for count, row in enumerate(rows, 1):
+        values += len(row.cells)
+        _check_text_size(path, values, count)
+        yield row
+
+
+def _check_text_size(path: Path, values: int, rows: int) -> None:
+    if values > MAX_TEXT_VALUES or rows > MAX_TEXT_VALUES // 8:
+        raise InputError(
+            f"{path} is over the limit of {MAX_TEXT_VALUES} values or {MAX_TEXT_VALUES // 8} "
+            "rows; split it, or save it as NPY"
+        )
 
 
 def _is_label(cell: str) -> bool:
@@ -138,7 +186,7 @@ def _is_label(cell: str) -> bool:
 
 def linear_power(values: NDArray[np.float64], in_db: bool, source: object) -> NDArray[np.float64]:
     """Power is in dB if its name says so, or if most of it is negative."""
-    if in_db or np.median(values) < 0:
+    if in_db or np.count_nonzero(values < 0) > values.size / 2:
         if values.max() > 300:
             raise InputError(f"{source}: {values.max():g} cannot be in dB; check the column names")
         return np.asarray(10 ** (values / 10))

@@ -75,7 +75,7 @@ def add_root(
     sums: Any, levels: Any, gain: Any, known: Any, root: Any, repeats: Any, past_root: Any
 ) -> None:
     """Add to each level's three sums that fit the roots z to scale × mean, for each hypothesis."""
-    sharp, contrast = gain, F4(1)
+    sharp, contrast, variances = gain, F4(1), np.empty(sums.shape[2], F4)
     for level in range(levels.shape[1]):
         if levels[CONTRAST, level] != contrast:
             sharp, contrast = np.empty(sums.shape[2], F4), levels[CONTRAST, level]
@@ -90,7 +90,10 @@ def add_root(
             fresh, weight = root - past * past_root, F4(1) / variance
             zz[index] += weight * fresh * fresh
             zm[index] += weight * fresh * mean
-            rest[index] += weight * mean * mean + log(variance)
+            rest[index] += weight * mean * mean
+            variances[index] = variance
+        for index in range(len(zz)):
+            rest[index] += log(variances[index])
 
 
 @compiled("Tuple((f8, i8, i8))(f4[:,:,::1], f4, f4, f4[::1], f4[::1], f4[:,::1], f4[::1])")
@@ -98,6 +101,7 @@ def power_posterior(
     sums: Any, count: Any, floor_root: Any, chances: Any, log_prior: Any, joint: Any, mass: Any
 ) -> Any:
     """Fill `joint` and `mass`, with the scale integrated out. Gives what `normalise` does."""
+    curvatures = np.empty(len(mass), F4)
     for level in range(len(joint)):
         zz, zm, rest, scores = sums[0, level], sums[1, level], sums[2, level], joint[level]
         start = log(chances[level])
@@ -107,9 +111,10 @@ def power_posterior(
             continue
         for index in range(len(scores)):
             inverse, curvature, explained = _fitted(zz[index], zm[index], count, floor_root)
-            misfit = rest[index] - explained + log(curvature)
-            score = (count + F4(1)) * log(inverse) - F4(0.5) * misfit
-            scores[index] = score + start + log_prior[index]
+            mass[index], curvatures[index] = inverse, curvature
+            scores[index] = start + log_prior[index] - F4(0.5) * (rest[index] - explained)
+        for index in range(len(scores)):  # two short loops keep the processor busier than one
+            scores[index] += (count + F4(1)) * log(mass[index]) - F4(0.5) * log(curvatures[index])
     return normalise(joint, mass)
 
 
@@ -138,6 +143,17 @@ def path_amplitude(
             likeliest = level
     mean = first / total
     return mean, max(second / total - mean * mean, 0.0), likeliest
+
+
+@compiled("f4(f4[:,::1], f4[:,::1])")
+def typical_snr(levels: Any, joint: Any) -> Any:
+    """The geometric mean."""
+    total = F4(0)
+    for level in range(len(joint)):
+        log_snr = log(levels[SNR, level])
+        for index in range(joint.shape[1]):
+            total += joint[level, index] * log_snr
+    return exp(total)
 
 
 @compiled("f4[:,::1](f4[:,:,::1], f4, f4, f4[:,::1], f4[:,::1], i8[::1], f4, f8[::1])")

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from sdrsearch.beams.compiled.maths import (
-    F4,
-    compiled,
-    largest,
-    squared,
-)
+from sdrsearch.beams.compiled.maths import F4, compiled, inlined, largest, squared
 
+_TABLES = "c8[:,::1], c8[:,::1], i8[::1]"
 _RANKS = 96
+_MOST_SHAPING_VALUES = 2**19
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @compiled("c8[::1](c8[::1])")
@@ -26,40 +24,135 @@ def unit_phase(responses: Any) -> Any:
     return amounts
 
 
-@compiled("c8[:,::1](c8[:,::1], f8[::1], c8[::1], i8, b1)")
-def shaped_beams(vectors: Any, shares: Any, phases: Any, rounds: int, phase_only: bool) -> Any:
-    """For each share, weights that spread their gain evenly over that share of the `vectors`.
+@inlined
+def _products(first: Any, second: Any, vector: Any) -> Any:
+    one, other = F4(0), F4(0)
+    for at in range(len(vector)):
+        one += first[at] * vector[at]
+        other += second[at] * vector[at]
+    return one, other
 
-    Each round keeps only the phases of the beam's responses, and sums the vectors again.
-    """
-    parts = vectors.view(F4)
-    width = parts.shape[1]
-    beams = np.empty((len(shares), vectors.shape[1]), np.complex64)
-    turned, by_real, by_imag = np.empty(width, F4), np.empty(width, F4), np.empty(width, F4)
-    for beam in range(len(shares)):
+
+@compiled(f"c8[:,::1]({_TABLES}, i8[:])")
+def vectors(across: Any, up: Any, kept: Any, which: Any) -> Any:
+    """The response to each of `which`, from `Grid.tables`."""
+    columns = across.shape[1]
+    out = np.empty((len(which), up.shape[1] * columns), np.complex64)
+    for at in range(len(which)):
+        place = kept[which[at]]
+        along = across[place % len(across)]
+        for row in range(up.shape[1]):
+            turn, part = up[place // len(across), row], out[at, row * columns :]
+            for column in range(columns):
+                part[column] = turn * along[column]
+    return out
+
+
+@compiled("c8[:,::1](c8[:,::1], c8[:,::1], i8[::1])")
+def row_responses(beams: Any, across: Any, which: Any) -> Any:
+    """wᴴa on a row of elements. For a few beams, calling BLAS takes longer than the sums."""
+    out, parts = np.empty((len(beams), len(which)), np.complex64), across.view(F4)
+    turned = np.empty(parts.shape[1], F4)
+    for beam in range(len(beams)):
         weights = beams[beam].view(F4)
-        for done in range(rounds):
+        for at in range(0, len(weights), 2):
+            turned[at], turned[at + 1] = -weights[at + 1], weights[at]
+        for at in range(len(which)):
+            real, imag = _products(weights, turned, parts[which[at]])
+            out[beam, at] = complex(real, imag)
+    return out
+
+
+@compiled("c16[::1](c8[:])")
+def unit_norm(weights: Any) -> Any:
+    out, total = np.empty(len(weights), np.complex128), 0.0
+    for at in range(len(out)):
+        out[at] = weights[at]
+        total += squared(out[at])
+    for at in range(len(out)):
+        out[at] *= 1 / math.sqrt(total)
+    return out
+
+
+@inlined
+def _thinned(members: Any, elements: int) -> Any:
+    """Directions lie several to a beam, so a sample of many makes much the same shape."""
+    count = min(len(members), max(_MOST_SHAPING_VALUES // elements, len(members) // 16))
+    sample = np.empty(count, np.int64)
+    for at in range(count):  # an even stride would line up with a planar grid's rows
+        sample[at] = members[int((at + at * _GOLDEN % 1) * len(members) / count)]
+    return sample
+
+
+@inlined
+def _shape(weights: Any, parts: Any, starts: Any, members: Any, rounds: int, flat: bool) -> None:
+    """Each round keeps only the phases of the beam's responses, and sums the vectors again.
+
+    `weights` and `parts` hold real and imaginary parts by turns. `flat` weights have one size.
+    """
+    width = len(weights)
+    sums = np.empty((3, width), F4)
+    turned, by_real, by_imag = sums[0], sums[1], sums[2]
+    for done in range(rounds):
+        for at in range(width):
+            by_real[at] = by_imag[at] = 0
+        for member in range(len(members)):
+            vector, start = parts[member], starts[members[member]]
+            real, imag = start.real, start.imag
+            if done:
+                real, imag = _products(weights, turned, vector)
+                inverse = F4(1) / math.sqrt(real * real + imag * imag + F4(1e-24))
+                real, imag = real * inverse, imag * inverse
             for at in range(width):
-                by_real[at] = by_imag[at] = 0
-            for member in range(math.ceil(shares[beam] * len(parts))):
-                vector, real, imag = parts[member], phases[member].real, phases[member].imag
-                if done:
-                    real, imag = F4(1e-9), F4(0)
-                    for at in range(width):
-                        real += weights[at] * vector[at]
-                        imag += turned[at] * vector[at]
-                    inverse = F4(1) / math.sqrt(real * real + imag * imag)
-                    real, imag = real * inverse, imag * inverse
-                for at in range(width):
-                    by_real[at] += real * vector[at]
-                    by_imag[at] += imag * vector[at]
-            for at in range(0, width, 2):
-                real, imag = by_real[at] - by_imag[at + 1], by_real[at + 1] + by_imag[at]
-                if phase_only:
-                    size = math.sqrt(real * real + imag * imag + F4(1e-24))
-                    real, imag = real / size, imag / size
-                weights[at], weights[at + 1] = real, imag
-                turned[at], turned[at + 1] = imag, -real
+                by_real[at] += real * vector[at]
+                by_imag[at] += imag * vector[at]
+        for at in range(0, width, 2):
+            real, imag = by_real[at] - by_imag[at + 1], by_real[at + 1] + by_imag[at]
+            if flat:
+                size = math.sqrt(real * real + imag * imag + F4(1e-24))
+                real, imag = real / size, imag / size
+            weights[at], weights[at + 1] = real, imag
+            turned[at], turned[at + 1] = imag, -real
+
+
+@compiled(f"c8[:,::1]({_TABLES}, i8[::1], f8[::1], c8[::1], i8, b1, i8[:], c8[:,::1], i8)")
+def formed_beams(
+    across: Any,
+    up: Any,
+    kept: Any,
+    members: Any,
+    shares: Any,
+    phases: Any,
+    rounds: int,
+    phase_only: bool,
+    aims: Any,
+    nudges: Any,
+    start: int,
+) -> Any:
+    """Shaped beams and then pencil beams, each with unit norm.
+
+    A shaped beam spreads its gain evenly over one of the `shares` of `members`, from the first.
+    A pencil beam points at one of `aims`, times one of `nudges`. `start` is a place in the random
+    `phases` and `nudges`.
+    """
+    pencils = vectors(across, up, kept, aims)
+    elements, sample = pencils.shape[1], _thinned(members, pencils.shape[1])
+    parts = vectors(across, up, kept, sample).view(F4)
+    beams = np.empty((len(shares) + len(aims), elements), np.complex64)
+    for beam in range(len(beams)):
+        weights, pencil = beams[beam].view(F4), beam - len(shares)
+        if pencil < 0:
+            first = sample[: math.ceil(shares[beam] * len(sample))]
+            _shape(weights, parts, phases[start:], first, rounds, phase_only)
+        else:
+            nudge = nudges[(start + pencil) % len(nudges)]
+            for at in range(elements):
+                beams[beam, at] = pencils[pencil, at] * nudge[at]
+        total = F4(1e-30)
+        for at in range(len(weights)):
+            total += weights[at] * weights[at]
+        for at in range(len(weights)):
+            weights[at] *= F4(1) / math.sqrt(total)
     return beams
 
 
@@ -101,18 +194,3 @@ def uniform_lobe(half_steps: Any, half_spans: Any, elements: int, aim: int) -> A
         ratio = (above * above + F4(1e-5)) / (F4(elements * elements) * below * below + F4(1e-5))
         gain[index] = min(ratio, F4(1))
     return gain
-
-
-@compiled("c8[:,::1](c8[:,::1], c8[:,::1], c8[:,::1])")
-def with_nudged(shaped: Any, pencils: Any, nudges: Any) -> Any:
-    """The rows of `shaped`, then those of `pencils` times `nudges`, each with unit norm."""
-    beams = np.empty((len(shaped) + len(pencils), shaped.shape[1]), np.complex64)
-    for beam in range(len(beams)):
-        weights, total, row = beams[beam], F4(1e-30), beam - len(shaped)
-        for at in range(len(weights)):
-            weights[at] = shaped[beam, at] if row < 0 else pencils[row, at] * nudges[row, at]
-            total += squared(weights[at])
-        parts, inverse = weights.view(F4), F4(1) / math.sqrt(total)
-        for at in range(len(parts)):
-            parts[at] *= inverse
-    return beams

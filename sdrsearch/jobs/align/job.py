@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import fmean
@@ -30,11 +30,22 @@ _TRACK_S = 10.0
 _SWEEPS_OF_A_RECORDING = 2  # a recorded beam reads the same each time, so more cannot help
 
 
+class _ShownSearch(BeamSearch):
+    """It hands each beam to `show`, once its reading is weighed."""
+
+    show: Callable[[Beam], None] | None = None
+
+    def tell(self, beam: Beam, reading: complex, /) -> None:
+        super().tell(beam, reading)
+        if self.show:
+            self.show(beam)
+
+
 class _Alignment:
     """A search or a track. A run and its replay take it through the same calls."""
 
     def __init__(self, info: ArrayInfo, options: AlignOptions, emit: Listener | None) -> None:
-        self.search = BeamSearch(
+        self.search = search = _ShownSearch(
             info.front_end,
             transmit=info.transmit,
             snr_db=options.snr,
@@ -49,26 +60,12 @@ class _Alignment:
             seed=options.seed,
         )
         self._tracker = BeamTracker(self.search, options.probes) if options.track else None
-        self._emit = emit
-        self._cuts = events.cuts_of(self.search) if emit else []
         if emit:
-            emit(events.Opened(info, self._cuts))
-        self._pilots = 0
+            cuts = events.cuts_of(search)
+            emit(events.Opened(info, cuts))
+            search.show = lambda beam: emit(events.view_of(search, cuts, beam))
         self._latest: BeamResult | None = None
         self.track: list[events.Tracked] = []
-
-    @property
-    def done(self) -> bool:
-        return self.search.done
-
-    def ask(self) -> Beam:
-        return self.search.ask()
-
-    def tell(self, beam: Beam, reading: complex, /) -> None:
-        self.search.tell(beam, reading)
-        self._pilots += 1
-        if self._emit:
-            self._emit(events.view_of(self.search, self._cuts, beam))
 
     def advance(self) -> TrackStep:
         assert self._tracker
@@ -83,7 +80,8 @@ class _Alignment:
     def result(
         self, radio_time_s: float, wall_time_s: float, loss_db: float | None, run: Path | None
     ) -> AlignResult:
-        answer: dict[str, Any] = vars(self.answer()) | {"pilots": self._pilots}
+        pilots = self.search.evidence.pilots + sum(step.pilots for step in self.track)
+        answer: dict[str, Any] = vars(self.answer()) | {"pilots": pilots}
         if self.track:
             answer["status"] = "finished" if self._latest else "none"
             losses = [step.true_loss_db for step in self.track if step.true_loss_db is not None]
@@ -143,7 +141,7 @@ def align(
         if checked.track:
             _track(alignment, sensor, checked, emit)
         else:
-            drive(alignment, sensor, emit, checked.max_time or math.inf)
+            drive(alignment.search, sensor, emit, checked.max_time or math.inf)
             loss_db = _settle_on(opened, alignment.answer())
             if loss_db is not None:
                 recorder.emit(events.Scored(loss_db))
@@ -187,7 +185,7 @@ def _track(
     max_time_s, time_s = options.max_time or math.inf, 0.0
     while time_s < duration_s - 1e-9 and sensor.elapsed_s < max_time_s:
         before_s = sensor.elapsed_s
-        drive(alignment, sensor, emit, max_time_s)
+        drive(alignment.search, sensor, emit, max_time_s)
         step = alignment.advance()
         tracked = _tracked(step, round(time_s, 6), _settle_on(array, step.result))
         alignment.track.append(tracked)
@@ -241,7 +239,7 @@ def _replayed(run: Run) -> AlignResult:
     for event in run.events():
         name = event.pop("event")
         if name == "step":
-            alignment.tell(events.stored_beam(event["query"]), event["measurement"])
+            alignment.search.tell(events.stored_beam(event["query"]), event["measurement"])
             radio_time_s = event["radio_time_s"]
         elif name == "tracked":
             step = alignment.advance()
