@@ -7,7 +7,6 @@ Then the host's cost of a retune and a capture, beside a plain pyadi-iio script'
 import argparse
 import time
 from contextlib import closing, nullcontext
-from types import SimpleNamespace
 from unittest import mock
 
 import adi
@@ -17,6 +16,7 @@ from spectrum_runs import is_wrong
 
 import sdrsearch
 from sdrsearch_hardware.pluto import open_radio
+from sdrsearch_hardware.pluto.stream import PlutoStream
 from sdrsearch_hardware.radio import RadioSettings
 from sdrsearch_sim.emulators.pluto import emulate_pluto
 
@@ -25,8 +25,7 @@ HOPS = 40
 
 def timed_by(pluto):
     """The driver times its retunes, and a busy host makes them look dearer than they count."""
-    clock = SimpleNamespace(**vars(time) | {"perf_counter": lambda: pluto.radio_time_s})
-    return mock.patch("sdrsearch_hardware.streaming.time", clock)
+    return mock.patch.object(PlutoStream, "clock", lambda _: pluto.radio_time_s)
 
 
 def searches(case, runs, emulator_clock):

@@ -69,7 +69,7 @@ def _fit(levels_db: Floats, frequencies: Floats) -> Floats | None:
     one, other = np.nonzero((frequencies[:, None] == frequencies) & (cell[:, None] != cell))
     pair = np.unique(tuning[one] * _TUNINGS + tuning[other], return_inverse=True)[1]
     steps_db, one, other = levels_db[one] - levels_db[other], cell[one], cell[other]
-    gain_db = np.zeros(_CELLS)
+    gain_db: Floats = np.zeros(_CELLS)
     for outlier_db in _OUTLIERS_DB:
         misfit = (steps_db - gain_db[one] + gain_db[other]) / outlier_db
         weights = np.maximum(1 - misfit**2, 0) ** 2

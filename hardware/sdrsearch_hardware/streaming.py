@@ -21,15 +21,16 @@ class Controls(Protocol):
 class Stream(ABC):
     elapsed_s = 0.0
     gaps = 0
+    clock: Callable[[], float] = staticmethod(time.perf_counter)
 
     @contextmanager
     def charged(self) -> Iterator[None]:
         """Count the wall time within as radio time."""
-        began_s = time.perf_counter()
+        began_s = self.clock()
         try:
             yield
         finally:
-            self.elapsed_s += time.perf_counter() - began_s
+            self.elapsed_s += self.clock() - began_s
 
     @abstractmethod
     def flush(self) -> None:

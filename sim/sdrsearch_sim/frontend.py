@@ -117,7 +117,8 @@ class FrontEnd:
     def _notched(self, signals: Signals) -> Signals:
         if not (notch_hz := self.receiver.dc_notch_hz):
             return signals
-        return signals.scaled(1.0 * ((signals.width_hz > 0) | (abs(signals.center_hz) >= notch_hz)))
+        kept = (signals.width_hz > 0) | (np.abs(signals.center_hz) >= notch_hz)
+        return signals.scaled(kept.astype(float))
 
     def baseband(self, tuning: Tuning) -> Baseband:
         receiver, rate_hz = self.receiver, tuning.sample_rate_hz

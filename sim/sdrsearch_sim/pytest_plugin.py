@@ -6,7 +6,7 @@ Every pytest run loads this module, so the rest of the package is imported only 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -85,18 +85,36 @@ def pyadi_iio() -> Any:
 
 
 @pytest.fixture
-def emulated_pluto(pyadi_iio: Any) -> Iterator[Callable[..., EmulatedPluto]]:
-    """Serve Plutos on loopback: `adi.Pluto(emulated_pluto(scene, faults=["timeout:5"]).uri)`."""
-    from sdrsearch_sim.emulators.pluto import emulate_pluto
+def _sdrsearch_serve(
+    pyadi_iio: Any, monkeypatch: pytest.MonkeyPatch
+) -> Iterator[Callable[..., Any]]:
+    """Our driver is timed by the emulators, or a seeded search would vary with the host's load."""
+    from sdrsearch_hardware.pluto.stream import PlutoStream
 
+    served: list[EmulatedPluto] = []
+
+    def serve(emulator: AbstractContextManager[EmulatedPluto]) -> EmulatedPluto:
+        served.append(serving.enter_context(emulator))
+        return served[-1]
+
+    monkeypatch.setattr(PlutoStream, "clock", lambda _: sum(each.radio_time_s for each in served))
     with ExitStack() as serving:
-        yield lambda *scene, **options: serving.enter_context(emulate_pluto(*scene, **options))
+        yield serve
 
 
 @pytest.fixture
-def emulated_phaser(pyadi_iio: Any) -> Iterator[Callable[..., EmulatedPhaser]]:
+def emulated_pluto(_sdrsearch_serve: Callable[..., EmulatedPluto]) -> Callable[..., EmulatedPluto]:
+    """Serve Plutos on loopback: `adi.Pluto(emulated_pluto(scene, faults=["timeout:5"]).uri)`."""
+    from sdrsearch_sim.emulators.pluto import emulate_pluto
+
+    return lambda *scene, **options: _sdrsearch_serve(emulate_pluto(*scene, **options))
+
+
+@pytest.fixture
+def emulated_phaser(
+    _sdrsearch_serve: Callable[..., EmulatedPhaser],
+) -> Callable[..., EmulatedPhaser]:
     """Serve Phasers on loopback: `adi.CN0566(emulated_phaser(scene).uri)`."""
     from sdrsearch_sim.emulators.phaser import emulate_phaser
 
-    with ExitStack() as serving:
-        yield lambda *scene, **options: serving.enter_context(emulate_phaser(*scene, **options))
+    return lambda *scene, **options: _sdrsearch_serve(emulate_phaser(*scene, **options))

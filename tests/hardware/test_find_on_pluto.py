@@ -70,6 +70,11 @@ class TestUnderFaults:
         assert GAP_HZ[0] <= channel["low_hz"] < channel["high_hz"] <= GAP_HZ[1]
 
 
+def test_a_seed_repeats_a_search_whatever_the_load(find):
+    first, second = (find(ONE, []).json for _ in range(2))
+    assert all(first[key] == second[key] for key in ("emitters", "radio_time_s", "retunes"))
+
+
 def test_its_own_transmitter_is_not_found(find):
     assert find(Scene(receiver=PLUTO), []).code == 1
 
