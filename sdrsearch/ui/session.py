@@ -56,7 +56,7 @@ class Session:
         self._version += 1
 
     def read_and_follow(self, journal: GrowingJournal) -> None:
-        """A killed run looks like one that is going, so each is shown as it stands until it grows."""
+        """A killed run looks like one that is going, so each stands as stored until it grows."""
         self.read()
         if self._run.ending or (self.error and (self.error.__cause__ or not journal.is_fresh)):
             return
