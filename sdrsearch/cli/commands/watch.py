@@ -35,7 +35,7 @@ def command(
         str, Option(metavar="T", help="The least silence after which an emitter is gone.")
     ] = "0.5",
     revisit: Annotated[
-        str | None, Option(metavar="T", help="The longest a bin may go unheard; default 8 passes.")
+        str | None, Option(metavar="T", help="The longest a bin goes unheard; default 12 passes.")
     ] = None,
     dwell: Annotated[
         str | None, Option(metavar="T", help="The length of a capture; default from --min-snr.")

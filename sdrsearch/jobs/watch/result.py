@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,20 @@ class ChannelUse:
     duty_cycle: float
     """The share of the observed time for which one was transmitting."""
     appearances: int
+
+
+def _joined(channels: list[ChannelUse]) -> list[ChannelUse]:
+    """Neighbours that were used alike as one, so that a wide emitter takes one line."""
+    ranges: list[ChannelUse] = []
+    for use in channels:
+        last = ranges[-1] if ranges else None
+        if last and last.duty_cycle == use.duty_cycle and abs(use.low_hz - last.high_hz) < 1e-3:
+            ranges[-1] = replace(
+                last, center_hz=(last.low_hz + use.high_hz) / 2, high_hz=use.high_hz
+            )
+        else:
+            ranges.append(use)
+    return ranges
 
 
 @dataclass(frozen=True)
@@ -62,14 +76,14 @@ class WatchResult:
             f"{format_seconds(self.time_s)}: {self.appeared} appeared, {self.gone} gone, "
             f"{len(self.on_air)} on the air."
         ]
-        for use in sorted(self.channels, key=lambda use: -use.duty_cycle)[:_MOST_LISTED]:
+        ranges = sorted(_joined(self.channels), key=lambda use: -use.duty_cycle)
+        for use in ranges[:_MOST_LISTED]:
             lines.append(
                 f"  {format_hz(use.center_hz)}  {edges(asdict(use))}  "
                 f"occupancy {use.occupancy:.1%}  duty cycle {use.duty_cycle:.1%}"
             )
-        if len(self.channels) > _MOST_LISTED:
-            more = len(self.channels) - _MOST_LISTED
-            lines.append(f"  and {more} more channels; --json --summary lists them all")
+        if (more := len(ranges) - _MOST_LISTED) > 0:
+            lines.append(f"  and {more} more; --json --summary lists every channel")
         if self.vacant:
             lines.append(f"Free: {format_hz(self.vacant['center_hz'])}  {edges(self.vacant)}")
         if self.unobserved_s:

@@ -178,7 +178,7 @@ class Vigil:
     def _signal(self, emitter: Presence) -> events.Signal:
         group, split = emitter.group, self._grid.split
         first, stop = group.first // split, -(-group.stop // split)
-        snr = group.snr * min(group.bins / split, 1)
+        snr = group.snr * min(emitter.top_bins / split, 1)
         return events.Signal(
             center_hz=self._hz((first + stop) / 2),
             low_hz=self._hz(first),

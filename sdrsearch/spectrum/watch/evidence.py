@@ -77,6 +77,7 @@ class _Ring:
     waiting: list[Capture] = field(default_factory=list)
     floor: float = math.nan
     unfitted: int = 0
+    is_grown: bool = False
     lessons: int = 0
     uses: int = 0
     visits: Counter[int] = field(default_factory=Counter)
@@ -110,6 +111,7 @@ class Scales:
         return any(ring.passband for ring in self._rings.values())
 
     def worth_at(self, center: int) -> Floats:
+        """`worth` itself, unless aliases may come in at this tuning."""
         return self._aliases.deafened(self.worth, center)
 
     def forget(self) -> None:
@@ -170,7 +172,10 @@ class Scales:
     def _teach(self, ring: _Ring, capture: Capture) -> None:
         ring.captures.append(capture)
         ring.unfitted += 1
-        if len(ring.captures) >= _FIRST_FIT and 3 * ring.unfitted >= len(ring.captures):
+        # Often while it is young, and then once for each ring of captures.
+        is_due = ring.unfitted >= (self._size if ring.is_grown else len(ring.captures) / 3)
+        if len(ring.captures) >= _FIRST_FIT and is_due:
+            ring.is_grown = len(ring.captures) == self._size
             self._fit(ring)
 
     def _busy_around(self, centers: Indices) -> Mask:

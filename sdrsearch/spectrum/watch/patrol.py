@@ -86,15 +86,16 @@ class Patrol:
         tile = int(odds_per_s.argmax())
         if self._center is not None and self.stays < _MOST_STAYS:
             here = self._layout.around(self._center, self._layout.tile_slots // 2)
-            odds = self._met(self._center, here, self._onsets.odds(here, now_s))
+            worth = self._scales.worth_at(self._center)
+            odds = self._met(self._center, worth, here, self._onsets.odds(here, now_s))
             if odds / self.dwell_s > odds_per_s[tile]:
                 return self.at(self._center)
         return self._hear(tile, self._onsets.odds(self._layout.tile(tile), now_s))
 
-    def _met(self, center: int, slots: slice, need: Floats) -> float:
+    def _met(self, center: int, worth: Floats, slots: slice, need: Floats) -> float:
         """How much of these slots' need a tuning meets."""
         first = slots.start - center + self._layout.reach
-        worth = self._scales.worth_at(center)[max(first, 0) : first + len(need)]
+        worth = worth[max(first, 0) : first + len(need)]
         return float(worth @ need[max(-first, 0) :][: len(worth)])
 
     def _hear(self, tile: int, need: Floats) -> Query:
@@ -105,9 +106,11 @@ class Patrol:
             return self.beside(slots.start + neediest)
         lowest, highest = (slots.stop - reach) // 2, (slots.start + reach) // 2
         centers = (2 * self._rng.integers(lowest, highest + 1, _CENTERS_TRIED)).tolist()
-        if shoulder := reach - self._layout.flat_reach:  # aliases may keep it from being heard
+        worth = self._scales.worth_at(centers[0])
+        if worth is not self._scales.worth:  # aliases keep a shoulder from being heard
+            shoulder = reach - self._layout.flat_reach
             centers += [centers[0] - shoulder, centers[0] + shoulder]
-        met, center = max((self._met(center, slots, need), center) for center in centers)
+        met, center = max((self._met(center, worth, slots, need), center) for center in centers)
         if met < need.sum() / 2:  # a spur that is wider than the room to move
             return self.beside(slots.start + neediest)
         return self.at(center)

@@ -36,6 +36,8 @@ class Presence:
         self.group, self.slots = group, slots
         self.core = core
         """The slots that it is judged by, which share no noise."""
+        self.top_bins = 1
+        """How many bins' worth of it lies near `group.snr`."""
         self.number: int | None = None
         """None for one that is followed but not reported."""
         self.snr = snr

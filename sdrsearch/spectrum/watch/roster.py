@@ -88,6 +88,7 @@ class Roster:
         strong = own[((own - peak) % 2 == 0) & (self._snr[own] >= min(snr / 3, snr))]
         core = strong[:: -(-min(len(strong), self._layout.reach) // _CORE_SLOTS_A_TUNING)]
         emitter = Presence(group, slots, core, float(self._snr[core].mean()), now_s, self._rules)
+        emitter.top_bins = len(strong)
         for known in self._near(self._layout.around(peak, self._layout.width + len(free))):
             if self._is_part_of(known, emitter, now_s - known.appeared_s < settling_s):
                 self._widen(known, emitter)
@@ -141,4 +142,5 @@ class Roster:
             )
         if part.snr >= known.snr / 3:
             known.core = np.union1d(known.core, part.core)
+            known.top_bins += part.top_bins
         self._enter(known)

@@ -64,6 +64,14 @@ def test_an_emitter_appears_once_and_goes_once(emitter, low_mhz, high_mhz, optio
     assert not appeared["ambiguous"]
 
 
+@pytest.mark.parametrize("width_hz", [0, 200e3, 2e6])
+def test_snr_is_that_in_a_bin_which_is_searched_in_parts(width_hz):
+    emitter = {"center_hz": 410.1e6, "width_hz": width_hz, "snr_db": 15}
+    radio = SimulatedRadio(Scene(bin_hz=200e3, emitters=[emitter]), RadioSettings(seed=1))
+    result = sdrsearch.watch(radio, band="404M:416M", seed=1, duration=0.2, draw=True, save=False)
+    assert [event["snr_db"] for event in result.events] == pytest.approx([15], abs=1.5)
+
+
 @pytest.mark.parametrize("start_s", [0, 1])
 def test_a_wide_emitter_that_clips_does_not_spoil_the_passband(start_s):
     loud = {"center_hz": 408e6, "width_hz": 5e6, "snr_db": 33, "start_s": start_s, "stop_s": 3}
@@ -83,6 +91,7 @@ def test_a_drifting_and_stepping_floor_neither_alarms_nor_absorbs():
         duration=8,
     )
     assert kinds(result) == ["appeared", "appeared"]
+    assert result.describe().count("occupancy") == 2
     assert [use.occupancy > 0.9 for use in result.channels] == [True] * len(result.channels)
 
 
