@@ -70,7 +70,7 @@ def delays_s(snrs_db, seed, **options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=6, help=f"of {EMITTERS_A_RUN} emitters each")
+    parser.add_argument("--runs", type=float, default=6, help=f"of {EMITTERS_A_RUN} emitters each")
     parser.add_argument("--quick", action="store_const", const=0.25, dest="runs")
     parser.add_argument("--seed", type=int, default=1_000_000)
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)

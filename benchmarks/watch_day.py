@@ -16,7 +16,7 @@ from sdrsearch_sim.radio import SimulatedRadio
 from sdrsearch_sim.scene import Emitter, Scene, random_receiver
 
 DAY_S = 86400
-BAND_HZ = (400e6, 416e6)
+BAND_HZ, WIDE_BAND_HZ = (400e6, 416e6), (400e6, 440e6)
 
 
 def against_stated(count, stated):
@@ -29,7 +29,8 @@ def rates(seconds, receivers, seed):
     for min_snr, per_s in ((-7, 1.0), (0, 1.0)):
         count = 0
         for index in range(seed, seed + receivers):
-            scene = Scene(band_hz=BAND_HZ, receiver=random_receiver(np.random.default_rng(index)))
+            receiver = random_receiver(np.random.default_rng(index))
+            scene = Scene(band_hz=WIDE_BAND_HZ, receiver=receiver)
             radio = SimulatedRadio(scene, RadioSettings(seed=index))
             options = {"min_snr": min_snr, "false_alarms": per_s * DAY_S, "duration": seconds}
             count += sdrsearch.watch(radio, seed=index, save=False, draw=True, **options).appeared
