@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from sdrsearch.tuning.policy import Policy
 from sdrsearch.tuning.readings import DOUBT_PENALTY, Belief
+from sdrsearch.tuning.screen import Screen
 from sdrsearch.tuning.space import Floats, Space
 
 MAX_ARMS = 100_000
@@ -199,17 +200,29 @@ class OnGrid:
         self._policy.tell(self._grid.arm(point), value)
 
 
+class _TallyOfPoints(Tally):
+    """For `Screen`, where an arm is a point with one categorical coordinate."""
+
+    def add(self, arm: int | Floats, value: float) -> None:
+        super().add(int(np.asarray(arm).item()), value)
+
+
 class ArmEstimator:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
-        self._tally = Tally(len(grid.points))
+        self._screen = Screen(_TallyOfPoints(len(grid.points)), np.array([True]), related=False)
+        self._failures = np.zeros(len(grid.points))
 
     def tell(self, point: Floats, value: float) -> None:
-        self._tally.add(self._grid.arm(point), value)
+        arm = self._grid.arm(point)
+        if math.isnan(value):
+            self._failures[arm] += 1
+        else:
+            self._screen.add(np.array([float(arm)]), value)
 
     def best(self) -> Belief:
         """Each mean is drawn towards that of all arms, the more so the fewer its readings."""
-        tally = self._tally
+        tally = self._screen.pool
         read = np.flatnonzero(tally.reads)
         means, error = tally.means[read], tally.spread**2 / tally.reads[read]
         # The variance between arms, by DerSimonian and Laird's moment estimate.
@@ -221,9 +234,12 @@ class ArmEstimator:
         trust = between / (between + error)
         centre = np.average(means, weights=trust)
         shrunk = centre + trust * (means - centre)
-        failing = means - tally.worth[read]
+        tries = tally.reads[read] + self._failures[read]
+        failing = (means - tally.worst) * (1 - tally.reads[read] / tries)
         best = (shrunk - failing - DOUBT_PENALTY * np.sqrt(trust * error)).argmax()
         # The interval also spans the plain one, in case the arms have nothing in common.
         margin = stdtrit(tally.repeats, 0.975) * math.sqrt(error[best]) if tally.repeats else np.inf
         low, high = sorted((shrunk[best], means[best]))
-        return Belief(self._grid.points[read[best]], shrunk[best], low - margin, high + margin)
+        arm = np.array([float(read[best])])
+        belief = self._screen.allowed_for(arm, shrunk[best], low - margin, high + margin)
+        return belief._replace(point=self._grid.points[read[best]])

@@ -63,7 +63,7 @@ def build(
     budget: int | None,
     rng: np.random.Generator,
 ) -> tuple[Policy[Floats], Model | arms.ArmEstimator]:
-    """A policy, and the estimator that shares its assumptions."""
+    """A policy, and the estimator that shares its assumptions, which may be its own `model`."""
     name, goal = str(name).lower().replace("_", "-"), str(goal).lower()
     if name not in POLICIES:
         raise InputError(f"there is no tuning policy {name!r}; use one of {', '.join(POLICIES)}")
@@ -71,14 +71,17 @@ def build(
         raise InputError(f"there is no goal {goal!r}; use one of {', '.join(APPETITES)}")
     options: Any = validate(POLICIES[name], given, f"policy {name}")
     if name == "gp-tree":
-        return GpTree(space, rng, goal), Model(space)
+        tree = GpTree(space, rng, goal)
+        return tree, tree.model
     if name == "gp-ucb":
 
-        def start(horizon: int | None) -> Policy[Floats]:
+        def start(horizon: int | None) -> GpUcb:
             return GpUcb(space, rng, goal, horizon)
 
-        growth = options.doubling
-        return Doubling(start, _FIRST_GP_HORIZON, growth) if growth else start(budget), Model(space)
+        if options.doubling:
+            return Doubling(start, _FIRST_GP_HORIZON, options.doubling), Model(space)
+        whole = start(budget)
+        return whole, whole.model
     if space.size > arms.MAX_ARMS:
         count = "infinitely many" if space.size == math.inf else f"{space.size:,.0f}"
         raise InputError(

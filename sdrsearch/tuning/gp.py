@@ -1,7 +1,8 @@
 """A Gaussian process on standardised values, and one step in learning its hyperparameters.
 
 The kernel is a constant, plus a Matérn 5/2 with a length scale for each parameter, plus a sum of
-one-parameter polynomials that carries main effects into regions not yet measured.
+one-parameter polynomials that carries main effects into regions not yet measured. Where the
+settings are finite, each also has a small effect of its own, which only its own readings show.
 """
 
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ _CONSTANT = 4.0
 _LOG_LIMITS = (-18.0, 6.0)
 _DEGREE_WEIGHTS = np.maximum(np.arange(8.0), 1) ** -1.5  # of Chebyshev degrees 1 to 8
 _DEGREE_WEIGHTS /= np.linalg.norm(_DEGREE_WEIGHTS)
+_OWN_EFFECT = 0.25  # its variance, as a share of the noise's
 _CATEGORY_GAP = 0.5  # the squared distance between two different categories
 
 
@@ -47,13 +49,15 @@ class Posterior:
         self._local, self._main, self.noise = np.exp(log_hyper[-3:]).tolist()
         self.variance = self._local + self._main
         self._ordered = ~space.unordered
+        on_grid = space.size < np.inf and self._ordered.any()  # categories differ freely already
+        self._own = _OWN_EFFECT * self.noise if on_grid else 0.0
         self._scaled = self._scale(data.points)
         self._norms = np.einsum("ij,ij->i", self._scaled, self._scaled)
         self._effects = self._main_effects(data.points)
         self._local_kernel, self._slope = self._matern(data.points)
         self._main_kernel = self._effects @ self._effects.T
         self._errors = self.noise / data.counts + 1e-10 * (_CONSTANT + self.variance)
-        kernel = self._local_kernel + self._main_kernel + _CONSTANT
+        kernel = self._with_own(self._local_kernel) + self._main_kernel + _CONSTANT
         kernel.flat[:: len(kernel) + 1] += self._errors
         lower = lapack.dpotrf(kernel.T, lower=1, overwrite_a=1)[0]
         self._whiten: Floats = lapack.dtrtri(lower, lower=1, overwrite_c=1)[0]
@@ -72,10 +76,9 @@ class Posterior:
         weights = _DEGREE_WEIGHTS * np.sqrt(2 * self._main / self.space.dimensions)
         return np.asarray(np.hstack(terms) * np.repeat(weights, x.shape[1]))
 
-    def _squared_gaps(self, points: Floats, column: int) -> Floats:
-        gaps = np.subtract.outer(points[:, column], self.data.points[:, column])
-        squared = gaps * gaps if self._ordered[column] else (gaps != 0) * _CATEGORY_GAP
-        return np.asarray(squared / self.lengths[column] ** 2)
+    def _category_gaps(self, points: Floats, column: int) -> Floats:
+        differ = points[:, column, None] != self.data.points[:, column]
+        return np.asarray(differ * (_CATEGORY_GAP / self.lengths[column] ** 2))
 
     def _matern(self, points: Floats) -> tuple[Floats, Floats]:
         """The kernel with the data's points, and −2 times its slope in the squared distance."""
@@ -84,15 +87,21 @@ class Posterior:
         squared += self._norms
         squared += np.einsum("ij,ij->i", scaled, scaled)[:, None]
         for column in np.flatnonzero(self.space.unordered).tolist():
-            squared += self._squared_gaps(points, column)
+            squared += self._category_gaps(points, column)
         return _matern(np.abs(squared), self._local)
+
+    def _with_own(self, local_kernel: Floats) -> Floats:
+        """The Matérn kernel is at its greatest between a setting and itself."""
+        if not self._own:
+            return local_kernel
+        return np.asarray(local_kernel + self._own * (local_kernel > self._local * (1 - 1e-9)))
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean and standard deviation of the noise-free value at each point."""
         effects = self._main_effects(points)
-        kernel = self._matern(points)[0] + effects @ self._effects.T + _CONSTANT
+        kernel = self._with_own(self._matern(points)[0]) + effects @ self._effects.T + _CONSTANT
         whitened = kernel @ self._whiten.T
-        prior = self._local + _CONSTANT + np.einsum("ij,ij->i", effects, effects)
+        prior = self._local + self._own + _CONSTANT + np.einsum("ij,ij->i", effects, effects)
         variance = prior - np.einsum("ij,ij->i", whitened, whitened)
         return kernel @ self._weights, np.sqrt(np.maximum(variance, 1e-14))
 
@@ -112,14 +121,16 @@ class Posterior:
         """
         data, weights = self.data, self._weights
         misfit = np.outer(weights, weights) - self._whiten.T @ self._whiten
-        slopes, moves = [], []
-        for column in range(len(self.log_hyper) - 1):
-            if column < len(self.lengths):
-                change = self._slope * self._squared_gaps(data.points, column)
-            else:
-                change = self._local_kernel if column == len(self.lengths) else self._main_kernel
-            slopes.append(np.vdot(misfit, change))
-            moves.append(change @ weights)
+        # An ordered parameter's squared gaps are x² − 2xx' + x'², so products give all at once.
+        x, tilt, pull = self._scaled, misfit * self._slope, self._slope * weights
+        slopes = list(2 * (tilt.sum(axis=1) @ x**2 - (x * (tilt @ x)).sum(axis=0)))
+        moves = list((x**2 * pull.sum(axis=1)[:, None] - 2 * x * (pull @ x) + pull @ x**2).T)
+        for column in np.flatnonzero(self.space.unordered).tolist():
+            gaps = self._category_gaps(data.points, column)
+            slopes[column], moves[column] = np.vdot(tilt, gaps), (pull * gaps).sum(axis=1)
+        for part in (self._local_kernel, self._main_kernel):
+            slopes.append(np.vdot(misfit, part))
+            moves.append(part @ weights)
         errors, scatter = self.noise / data.counts, data.squares / self.noise
         slopes.append(misfit.diagonal() @ errors + scatter - data.repeats)
         moves.append(errors * weights)

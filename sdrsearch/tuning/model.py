@@ -1,5 +1,6 @@
 """What is believed about the response, from every reading and failure so far."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,8 @@ from scipy.special import stdtrit
 
 from sdrsearch.tuning.gp import Data, Posterior, Prior
 from sdrsearch.tuning.readings import DOUBT_PENALTY, Belief, Sites
-from sdrsearch.tuning.space import Floats, Space
+from sdrsearch.tuning.screen import Screen, over_cliff
+from sdrsearch.tuning.space import Floats, Space, squared_distances
 
 Score = Callable[[Floats], Floats]
 
@@ -29,9 +31,6 @@ class Surface:
         self.space, self._compress = space, compress
         self.sites = Sites(space.unordered)
         self._prior = Prior(space.dimensions)
-        self.forget_fit()
-
-    def forget_fit(self) -> None:
         self._log_hyper = self._prior.mean
         self._leader: Floats | None = None
         self._learnt_at = 0.0
@@ -41,7 +40,7 @@ class Surface:
         sites = self.sites
         readings = sites.counts.sum()
         if steps is None:
-            news = 1 - self._learnt_at / readings
+            news = abs(1 - self._learnt_at / readings)
             steps = 0 if news < 0.025 else 1 if news < 0.3 else 6
         values = self._compressed()
         self.centre = float(values.mean())
@@ -62,8 +61,6 @@ class Surface:
         return posterior
 
     def settle(self) -> Posterior:
-        """A fit that depends on the readings alone, not on when earlier fits were made."""
-        self.forget_fit()
         for _ in range(2):
             self.fit(_SETTLING_STEPS // 3)
         return self.fit(_SETTLING_STEPS // 3)
@@ -95,7 +92,7 @@ class Surface:
     def _compressed(self) -> Floats:
         """Values, with those far below any seen near the leader drawn in logarithmically.
 
-        A cliff would otherwise set the scale of everything. Readings near the leader stay as they
+        A plunge would otherwise set the scale of everything. Readings near the leader stay as they
         are, so that occasional bad ones, such as lost packets, count there in full.
         """
         values = self.sites.means
@@ -147,40 +144,63 @@ class Model:
     def __init__(self, space: Space) -> None:
         self.space = space
         self.readings = self.failures = 0
-        self._values = Surface(space, compress=True)
-        self._successes = Surface(space, compress=False)
+        self.screen = Screen(Sites(space.unordered), space.unordered)
+        self._outcomes = Sites(space.unordered)
+        """1 for a value and 0 for a failure. It is kept from the first failure on."""
+        self._surfaces = self._new_surfaces()
+
+    def _new_surfaces(self) -> tuple[Surface, Surface]:
+        return Surface(self.space, compress=True), Surface(self.space, compress=False)
 
     @property
     def tried(self) -> Floats:
-        return self._successes.sites.points
+        return (self._outcomes if self.failures else self.screen.pool).points
 
     def tell(self, point: Floats, value: float) -> None:
         failed = math.isnan(value)
-        self._successes.sites.add(point, float(not failed))
+        if failed and not self.failures:
+            self._outcomes = self.screen.pool.as_successes()
         self.failures += failed
+        if self.failures:
+            self._outcomes.add(point, float(not failed))
         if not failed:
-            self._values.sites.add(point, value)
+            self.screen.add(point, value)
             self.readings += 1
 
-    def fit(self, how: Callable[[Surface], Posterior] = Surface.fit) -> Fit:
-        if not self.failures:
-            return Fit(how(self._values), None)
-        surface = self._successes
-        successes = how(surface)
-        usual = np.average(successes.fitted, weights=surface.sites.counts * surface.sites.means)
-        return Fit(how(self._values), successes, usual, -surface.centre / surface.scale)
+    def fit(self) -> Fit:
+        return self._fit(*self._surfaces, Surface.fit)
+
+    def _fit(self, values: Surface, outcomes: Surface, how: Callable[[Surface], Posterior]) -> Fit:
+        pool = self.screen.pool
+        values.sites, outcomes.sites = pool, self._outcomes
+        if (over := over_cliff(pool)).any():
+            # No smooth function fits a cliff, but where failures begin is learnt apart.
+            values.sites = pool.where(~over)
+            outcomes.sites = copy.deepcopy(self._outcomes) if self.failures else pool.as_successes()
+            apart = squared_distances(
+                outcomes.sites.points, pool.points[over], self.space.unordered, 1
+            )
+            outcomes.sites.means[apart.min(axis=1) < 1e-12] = 0
+        elif not self.failures:
+            return Fit(how(values), None)
+        successes = how(outcomes)
+        usual = np.average(successes.fitted, weights=outcomes.sites.counts * outcomes.sites.means)
+        return Fit(how(values), successes, usual, -outcomes.centre / outcomes.scale)
 
     def best(self) -> Belief:
-        """The point with the best estimate. Once any has failed, only one that gave a value."""
-        surface = self._values
-        fit = self.fit(Surface.settle)
+        """The point with the best estimate. Once any has failed, only one that gave a value.
+
+        It is fitted afresh, so it depends on the readings alone and changes no later choice.
+        """
+        surface, outcomes = self._new_surfaces()
+        fit = self._fit(surface, outcomes, Surface.settle)
         posterior = fit.values
 
         def score(points: Floats) -> Floats:
             mean, sd = posterior.predict(points)
             return fit.discounted(points, mean - DOUBT_PENALTY * sd)
 
-        if self.failures:
+        if fit.successes is not None:
             points = self.space.snap(surface.sites.points)
             point = points[score(points).argmax()]
         else:
@@ -197,7 +217,7 @@ class Model:
         hidden = 3 * math.sqrt(posterior.noise / max(repeats, 1))
         high = max(mean + margin, min(surface.apex(point, posterior.data), mean + hidden))
         values = surface.centre + surface.scale * np.array([mean, mean - margin, high])
-        return Belief(point, *values.tolist())
+        return self.screen.allowed_for(point, *values.tolist())
 
 
 def maximise(

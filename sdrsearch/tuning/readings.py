@@ -1,5 +1,6 @@
 """What has been measured, gathered by setting."""
 
+import copy
 import math
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrsearch.errors import InputError
-from sdrsearch.tuning.space import Floats
+from sdrsearch.tuning.space import Floats, squared_distances
 
 MAX_SITES = 320
 MAX_VALUE = 1e100
@@ -31,6 +32,7 @@ class Belief(NamedTuple):
     value: float
     low: float
     high: float
+    set_aside: int
 
 
 class Sites:
@@ -53,6 +55,17 @@ class Sites:
     def __len__(self) -> int:
         return len(self.means)
 
+    def where(self, kept: NDArray[np.bool_]) -> "Sites":
+        sites = copy.deepcopy(self)
+        sites._keep(kept)
+        return sites
+
+    def as_successes(self) -> "Sites":
+        """A copy in which every reading is 1."""
+        sites = copy.deepcopy(self)
+        sites.means[:], sites.squares[:] = 1, 0
+        return sites
+
     def add(self, point: Floats, value: float) -> None:
         same = np.flatnonzero((self.points == point).all(axis=1))
         if len(same):
@@ -73,10 +86,7 @@ class Sites:
 
     def _pool_neighbours(self) -> None:
         points, counts = self.points, self.counts
-        apart = np.zeros((len(self), len(self)))
-        for column, unordered in zip(points.T, self._unordered, strict=True):
-            gaps = np.subtract.outer(column, column)
-            apart += np.where(gaps == 0, 0, np.inf) if unordered else gaps**2
+        apart = squared_distances(points, points, self._unordered, np.inf)
         np.fill_diagonal(apart, np.inf)
         standing = np.exp(4 * np.argsort(np.argsort(self.means)) / len(self))
         blur = apart * np.maximum.outer(standing, standing) / np.add.outer(1 / counts, 1 / counts)
@@ -93,5 +103,12 @@ class Sites:
                 for total in (counts, self.squares, self.repeats):
                     total[other] += total[site]
                 keep[site], pooled[site], pooled[other] = False, True, True
-        self.points, self.counts, self.means = points[keep], counts[keep], self.means[keep]
+        self._keep(keep)
+
+    def _keep(self, keep: NDArray[np.bool_]) -> None:
+        self.points, self.counts, self.means = (
+            self.points[keep],
+            self.counts[keep],
+            self.means[keep],
+        )
         self.squares, self.repeats = self.squares[keep], self.repeats[keep]

@@ -136,6 +136,18 @@ class Choices:
         return (index + 0.5) / self.count
 
 
+def squared_distances(
+    points: Floats, others: Floats, unordered: NDArray[np.bool_], category_gap: float
+) -> Floats:
+    """From each point to each of the others. Each category that differs adds `category_gap`."""
+    ours, theirs = points[:, ~unordered], others[:, ~unordered]
+    squared = ours @ (-2 * theirs.T) + (theirs * theirs).sum(axis=1)
+    squared += (ours * ours).sum(axis=1)[:, None]
+    for column in np.flatnonzero(unordered):
+        squared[points[:, column, None] != others[:, column]] += category_gap
+    return np.asarray(np.abs(squared))
+
+
 def _parameter(spec: Any) -> Range | Choices:
     match spec:
         case Range():

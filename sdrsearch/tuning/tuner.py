@@ -26,6 +26,8 @@ class Estimate:
     value: float
     low: float
     high: float
+    set_aside: int = 0
+    """How many readings were taken for glitches."""
 
 
 @cache
@@ -91,7 +93,8 @@ class Tuner:
         if not self.space.allows(point):
             raise InputError(f"{params!r:.200} is not among the settings given as `only`")
         self._policy.tell(point, signed)
-        self._estimator.tell(point, signed)
+        if self._estimator is not getattr(self._policy, "model", None):
+            self._estimator.tell(point, signed)
         self.failures += math.isnan(signed)
         self.successes += not math.isnan(signed)
         self._estimate = None
@@ -103,9 +106,10 @@ class Tuner:
             raise InputError("no measurement has given a value yet, so there is no best setting")
         if self._estimate is None:
             with _threads().limit(limits=1):
-                point, *values = self._estimator.best()
+                point, *values, set_aside = self._estimator.best()
             value, *ends = (self._sign * float(value) for value in values)
-            self._estimate = Estimate(self.space.decode(point), value, min(ends), max(ends))
+            params = self.space.decode(point)
+            self._estimate = Estimate(params, value, min(ends), max(ends), int(set_aside))
         return self._estimate
 
     @property

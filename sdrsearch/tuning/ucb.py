@@ -53,7 +53,8 @@ class _OnModel:
         self.pending: list[Floats] = []
 
     def ask(self) -> Floats:
-        point = self._choose()
+        doubted = None if self.pending else self.model.screen.too_good()
+        point = self._choose() if doubted is None else doubted
         self.pending = [*self.pending[1 - _MAX_PENDING :], point]
         return point
 

@@ -34,6 +34,8 @@ class TuneResult:
     """The time spent measuring."""
     wall_time_s: float | None
     run: str | None
+    set_aside: int = 0
+    """How many readings were taken for glitches."""
 
     def to_json(self) -> Record:
         return asdict(self)
@@ -52,6 +54,8 @@ class TuneResult:
         lines.append(f"{self.measurements} measurements in {format_seconds(self.radio_time_s)}")
         if self.failures:
             lines.append(f"{self.failures} failed; the first because {self.first_failure}")
+        if self.set_aside:
+            lines.append(f"{self.set_aside} set aside as wild: no reading close by agrees")
         if self.simple_regret is not None:
             lines.append(
                 f"Regret: {self.simple_regret:.3g} simple, {self.cumulative_regret:.4g} cumulative"
@@ -125,6 +129,7 @@ def summarise(
         radio_time_s=steps[-1].radio_time_s if steps else 0.0,
         wall_time_s=wall_time_s,
         run=run,
+        set_aside=best.set_aside if best else 0,
     )
 
 

@@ -22,6 +22,9 @@ from sdrsearch.tuning.tuner import MAX_BUDGET
 DEFAULT_BUDGET = 60
 KINDS = ("function", "command", "table", "problem", "radio")
 
+_last_table: dict[str, Problem] = {}
+"""Kept, since `trials` tunes on one table many times."""
+
 
 class Study(Strict):
     parameters: dict[str, Any] | list[str] = Field(default_factory=dict)
@@ -105,14 +108,17 @@ def _table(study: Study, folder: Path, source: str) -> Problem:
         raise InputError('name the columns to tune, like parameters = ["gain", "mcs"]')
     if isinstance(columns, dict):
         columns = {name: None if spec == {} else spec for name, spec in columns.items()}
-    return table_problem(
-        folder / Path(table.table).expanduser(),
-        columns,
-        table.value,
-        missing=table.missing,
-        noise_sd=table.noise_sd,
-        minimize=study.minimize,
-    )
+    path = folder / Path(table.table).expanduser()
+    options = table.model_dump(exclude={"table"})
+    options["minimize"] = study.minimize
+    if not path.is_file():
+        return table_problem(path, columns, **options)
+    status = path.stat()
+    key = repr((path.resolve(), status.st_size, status.st_mtime_ns, columns, options))
+    if key not in _last_table:
+        _last_table.clear()
+        _last_table[key] = table_problem(path, columns, **options)
+    return _last_table[key]
 
 
 def _known(problem: Problem, seed: int) -> Bench:

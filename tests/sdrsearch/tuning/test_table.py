@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sdrsearch import InputError
+from sdrsearch import InputError, tune
 from sdrsearch.tuning.table import table_problem
 from sdrsearch.tuning.trial import run_trial
 
@@ -98,3 +98,12 @@ def test_too_many_rows_are_refused(monkeypatch):
     Path("t.csv").write_text("gain,rate\n" + "1,2\n" * 4)
     with pytest.raises(InputError, match="over 3 rows"):
         table_problem("t.csv", ["gain"], "rate")
+
+
+def test_a_table_that_has_changed_is_read_again():
+    for best in (1, 20):
+        Path("t.csv").write_text(f"gain,rate\n0,1\n{best},5\n")
+        measure = {"table": "t.csv", "value": "rate"}
+        assert tune(measure=measure, parameters=["gain"], budget=6, save=False).best == {
+            "gain": best
+        }
