@@ -1,13 +1,15 @@
 """Regret and host time of the default tuner, beside Optuna's GPSampler and TPE and PyXAB's HCT.
 
 The baselines are no dependency of sdrsearch: pip install optuna PyXAB torch. One that is not
-installed is left out. GPSampler takes seconds a run, so the default is three seeds. The documented
-figures come from `--seeds 24 --large`; `--cache FILE` keeps the baselines' results between runs.
+installed is left out. GPSampler takes seconds a run, so beyond hartmann3 it gets only the first
+`--gp-seeds` of each problem's seeds. `--cache FILE` keeps the baselines' results between runs.
 Ratios come with 95 % bootstrap intervals.
 """
 
 import argparse
+import dataclasses
 import importlib.util
+import itertools
 import json
 import math
 import os
@@ -27,6 +29,7 @@ BUDGET = 100
 LARGE = 2000
 DATA = Path(os.environ.get("SDRSEARCH_TEST_DATA", Path(__file__).parents[2] / "shared")) / "data"
 FUNCTIONS = ("hartmann3", "forrester1", "branin2", "link4", "ackley5", "hartmann6", "levy8")
+WILD = ("one glitch", "5 % glitches", "Cauchy noise")
 NEEDS = {"GPSampler": ("optuna", "torch"), "TPE": ("optuna",), "HCT": ("PyXAB",)}
 
 
@@ -173,7 +176,7 @@ def resampled_means(runs, rng):
     return runs[picks].mean(axis=1)
 
 
-def compare(name, problem, seeds, baselines, cache, options):
+def compare(name, problem, seeds, gp_seeds, baselines, cache, options):
     """Print one problem. Returns ratios for simple and cumulative regret, time and HCT."""
     rng = np.random.default_rng(0)
     trials = [run_trial(problem, budget=BUDGET, seed=seed, **options) for seed in range(seeds)]
@@ -181,14 +184,15 @@ def compare(name, problem, seeds, baselines, cache, options):
     for other in baselines:
         runs[other] = [
             cache.get(f"{other}/{name}/{seed}", run_baseline, other, problem, seed)
-            for seed in range(seeds)
+            for seed in range(min(seeds, gp_seeds) if other == "GPSampler" else seeds)
         ]
     means = {who: resampled_means(results, rng) for who, results in runs.items()}
     covered = sum(trial.covered for trial in trials)
     print(f"\n{name}, {seeds} seeds; the 95 % interval held in {covered}")
-    print(f"  {'':10} {'simple':>10} {'cumulative':>11} {'ms each':>8}")
+    print(f"  {'':10} {'runs':>4} {'simple':>10} {'cumulative':>11} {'ms each':>8}")
     for who, ((simple, lost, time_s), *_) in means.items():
-        print(f"  {who:10} {simple:10.4g} {lost:11.4g} {1e3 * time_s / BUDGET:8.2f}")
+        each_ms = 1e3 * time_s / BUDGET
+        print(f"  {who:10} {len(runs[who]):4} {simple:10.4g} {lost:11.4g} {each_ms:8.2f}")
     ratios = {}
     for label, column, rivals in (
         ("simple regret / better Optuna", 0, ("GPSampler", "TPE")),
@@ -202,9 +206,41 @@ def compare(name, problem, seeds, baselines, cache, options):
     return ratios
 
 
+def spoilt(kind, seed):
+    """Hartmann-3, with readings that go wild in a way that leaves the best setting where it is."""
+    clean, steps = PROBLEMS["hartmann3"], itertools.count()
+    when = np.random.default_rng([seed, 2]).integers(BUDGET)
+
+    def draw(params, rng):
+        value, sd = clean.mean(params), clean.noise_sd
+        return {
+            "one glitch": value + (next(steps) == when) * (-1) ** seed * 1e3 * sd,
+            "5 % glitches": value + (rng.random() < 0.05) * rng.choice([-40, 40]) * sd,
+            "Cauchy noise": value + sd / 3 * rng.standard_cauchy(),
+        }[kind]
+
+    return dataclasses.replace(clean, draw=draw)
+
+
+def wild_readings(seeds, with_tpe, cache, options):
+    print(f"\nhartmann3 with wild readings, {seeds} seeds: simple and cumulative regret")
+    for kind in WILD:
+        trials = [run_trial(spoilt(kind, seed), seed=seed, **options) for seed in range(seeds)]
+        runs = {"sdrsearch": [(t.simple_regret, t.cumulative_regret) for t in trials]}
+        if with_tpe:
+            runs["TPE"] = [
+                cache.get(f"TPE/{kind}/{seed}", run_optuna, "TPE", spoilt(kind, seed), seed)
+                for seed in range(seeds)
+            ]
+        for who, results in runs.items():
+            simple, lost, *_ = resampled_means(results, np.random.default_rng(0)).T
+            print(f"  {kind:14}{who:10} {with_interval(simple)}  {lost[0]:.0f}", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3, help="for hartmann3; the others get 2/3")
+    parser.add_argument("--seeds", type=int, default=24, help="for hartmann3; the others get 2/3")
+    parser.add_argument("--gp-seeds", type=int, default=6, help="GPSampler's, on the others")
     parser.add_argument("--quick", action="store_true", help="two seeds, and no GPSampler")
     parser.add_argument("--large", action="store_true", help=f"time GPSampler at {LARGE} too")
     parser.add_argument("--cache", type=Path)
@@ -220,14 +256,14 @@ def main():
         importlib.import_module("torch").set_num_threads(1)
     cache, options = Cache(given.cache), {"goal": given.goal, "policy": given.policy}
     fewer = math.ceil(given.seeds * 2 / 3)
-    _, *others = (
-        compare(name, problem, fewer if number else given.seeds, baselines, cache, options)
-        for number, (name, problem) in enumerate(load_problems().items())
-    )
+    first, *rest = load_problems().items()
+    compare(*first, given.seeds, given.seeds, baselines, cache, options)
+    others = [compare(*one, fewer, given.gp_seeds, baselines, cache, options) for one in rest]
     print(f"\nGeometric mean over the {len(others)} problems other than hartmann3")
     for label in others[0]:
         logs = np.log([np.maximum(ratios[label], 1e-9) for ratios in others])
         print(f"  {label}: {with_interval(np.exp(logs.mean(axis=0)))}")
+    wild_readings(given.seeds // 2, "TPE" in baselines, cache, options)
     print(f"\nSeconds for each of three suggestions after {LARGE} observations")
     print(f"  sdrsearch {np.round(ours := large_ours_s(), 3)}")
     if given.large and "GPSampler" in baselines:
