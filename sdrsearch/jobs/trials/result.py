@@ -73,7 +73,7 @@ def _short(value: float | None, digits: int = 4) -> str:
 
 
 def _with_margin(row: Record, key: str) -> str:
-    if (high := row[f"{key}_high"]) in (None, row[key]):
+    if (high := row[f"{key}_high"]) is None or math.isclose(high, row[key]):
         return _short(row[key])
     return f"{_short(row[key])} ± {_short(high - row[key], 2)}"
 
