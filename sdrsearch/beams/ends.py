@@ -167,9 +167,9 @@ class WeightsEnd(End):
         aims = drawn[:: max(1, len(drawn) // _PENCIL_CANDIDATES)]
         return self._formed(members, _PREFIX_SHARES, 2, aims, rng)
 
-    def over_likeliest(self, mass: Real, most: int, rng: Generator) -> Forms:
-        """One beam over the likeliest directions: `most` of them, or up to half the mass."""
-        members = compiled.weights.heavier_half(mass)[:most]
+    def over_likeliest(self, mass: Real, share: float, rng: Generator) -> Forms:
+        """One beam over the likeliest directions: this share of them, or up to half the mass."""
+        members = compiled.weights.heavier_half(mass)[: math.ceil(share * len(mass))]
         return self._formed(members, _WHOLE, 2, members[:0], rng)
 
     def cover(self, members: Indices, rng: Generator) -> Forms:
@@ -179,8 +179,9 @@ class WeightsEnd(End):
         self, members: Indices, shares: Real, rounds: int, aims: Indices, rng: Generator
     ) -> Forms:
         shaped = members, shares, self._phases, rounds, self.array.phase_only
+        across, up, kept = self.grid.tables
         beams: Forms = compiled.weights.formed_beams(
-            *self.grid.tables, *shaped, aims, self._nudges, self._random_start(rng)
+            across, up, kept, *shaped, aims, self._nudges, self._random_start(rng)
         )
         return self.array.realise(beams) if self.array.is_limited else beams
 

@@ -6,6 +6,7 @@ ends when the strongest is settled and no rival can be hiding. Where an array he
 paths, an `Audit` of the whole channel has the last word.
 """
 
+import itertools
 import math
 from functools import cached_property
 from typing import NamedTuple
@@ -28,6 +29,7 @@ _NEIGHBOUR_BEAMS = {1: 1.8, 2: 0.9}  # by the number of angles searched
 _FEW_BEAMS = 10  # on so small an array, any two paths are close
 _LEAST_LIGHT, _SMALL_ELEMENTS = 0.23, 16  # some beam's gain in every direction, up to this size
 _SWEEPS_BEFORE_AUDIT = 4
+_SAME_PATH = 0.7  # the gain of one's best beam at the other
 _WORTH_A_LOOK = 0.1  # the chance of a stronger path, while the first is not yet settled
 _CLEAR_SNR = 100
 _BATCH_VALUES = 2**18
@@ -57,6 +59,7 @@ class Evidence:
         self._takes_weights = len(space.ends) == 1 and isinstance(space.ends[0], WeightsEnd)
         self._overdue_pilots = _SWEEPS_BEFORE_AUDIT * space.beams_across
         self._next_look_around = space.beams_across if rivals and space.stored else math.inf
+        self._next_admission = 0.0
         self._cleared_after = math.inf  # the pilots after which no rival first seemed likely
         # Below this, the likeliest hypothesis and its neighbours cannot hold most of the mass.
         within = np.count_nonzero(space.lobe(space.size // 2) >= 10 ** (-loss_db / 10))
@@ -260,15 +263,29 @@ class Evidence:
     def _admits(self, rival: Belief) -> bool:
         """If it is a clear path, fit each path again in turn, with the new one among the others."""
         room = 1 + len(self._weaker) < MAX_PATHS
+        if self.pilots < self._next_admission:
+            return False
         if not (room and rival.absent < 0.01 and self.is_placed(rival, 0.9)):
             return False
         paths, beliefs = [*self._paths(), rival.path()], []
+        coincided = self._coincide(paths)
         for row in range(len(paths)):
             beliefs.append(self._replayed(paths[:row] + paths[row + 1 :]))
             paths[row] = beliefs[-1].path()
-        self.lead, *self._weaker = beliefs
         self._rival = None
+        if not (self._takes_weights or self.space.stored) and (coincided or self._coincide(paths)):
+            # A known path's strength was misjudged. If it were split no part would settle, and
+            # here neither an audit nor the stored beams' own readings could end the search.
+            self._next_admission = 1.25 * self.pilots
+            return False
+        self.lead, *self._weaker = beliefs
         return True
+
+    def _coincide(self, paths: list[Path]) -> bool:
+        return any(
+            self.space.lobe(one.hypothesis)[other.hypothesis] > _SAME_PATH
+            for one, other in itertools.combinations(paths, 2)
+        )
 
     def _promote_strongest(self) -> None:
         if self._weaker:

@@ -74,7 +74,9 @@ class PlanarArray:
             return self.realise(responses)
         # A common phase changes nothing but how the phases round.
         turns = (np.arange(_COMMON_PHASES) + 0.5) / _COMMON_PHASES / 2 ** (self.phase_bits or 0)
-        tries = self.realise(responses[..., None, :] * np.exp(2j * np.pi * turns)[:, None])
+        tries = self.realise(
+            responses[..., None, :] * np.exp(2j * np.pi * turns[:, None]).astype(responses.dtype)
+        )
         best = np.abs(np.vecdot(tries, responses[..., None, :])).argmax(axis=-1)
         return np.take_along_axis(tries, best[..., None, None], axis=-2)[..., 0, :]
 
@@ -90,7 +92,7 @@ class PlanarArray:
             if self.phase_bits:
                 step = 2 * np.pi / 2**self.phase_bits
                 phase = np.round(phase / step) * step
-            weights = amplitude * np.exp(1j * phase)
+            weights = amplitude * (np.cos(phase) + 1j * np.sin(phase))  # quicker than np.exp
         unit: Complex = weights * np.vecdot(weights, weights).real[..., None] ** -0.5
         return unit
 

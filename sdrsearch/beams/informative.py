@@ -1,11 +1,10 @@
 """The default policy: the most informative beam that the front end can really form."""
 
-import math
-
 import numpy as np
 from numpy.random import Generator
 
 from sdrsearch.beams import compiled
+from sdrsearch.beams.beam import Real
 from sdrsearch.beams.coherent import CoherentBelief
 from sdrsearch.beams.ends import WeightsEnd
 from sdrsearch.beams.evidence import Doubt, Evidence
@@ -15,7 +14,6 @@ from sdrsearch.beams.space import Probes, one_of
 _PAIRS = {True: 96, False: 24}  # by whether the beams are stored, and so cheap to try
 _ROUNDS = 2
 _DIFFUSE = 0.15  # the most mass in any one beam
-_AUDIBLE = 1.5  # the signal that a wide beam should take, over a reading's scatter
 _SWEEPS_BEFORE_SILENCE = 2
 
 
@@ -23,27 +21,18 @@ def most_informative(evidence: Evidence, rng: Generator) -> Probes:
     doubt, ends = evidence.doubt, evidence.space.ends
     if doubt.check is not None:
         return doubt.check
-    end, belief = ends[0], doubt.belief
-    if len(ends) == 1 and isinstance(end, WeightsEnd):
-        if isinstance(belief, CoherentBelief):
-            return _spread_over_doubt(end, belief, doubt, rng)
-        if width := _audible_width(evidence, end):
-            return (end.over_likeliest(doubt.mass, width, rng),)
-    return _best_at_telling_apart(evidence, rng)
-
-
-def _audible_width(evidence: Evidence, end: WeightsEnd) -> int:
-    """While no direction stands out, the best beam is the widest that still hears the path.
-
-    Gives its count of directions, or 0 where scoring several beams saves pilots.
-    """
-    belief, mass = evidence.doubt.belief, evidence.doubt.mass
-    if end.array.rows > 1 or not belief.readings.noise_power or not isinstance(belief, PowerBelief):
-        return 0
-    per_beam = evidence.space.size / evidence.space.beams_across
-    if mass.item(mass.argmax()) * per_beam > _DIFFUSE:
-        return 0
-    return math.ceil(per_beam * max(belief.audibility() / _AUDIBLE, 1))
+    space, end, belief = evidence.space, ends[0], doubt.belief
+    if len(ends) == 1 and isinstance(end, WeightsEnd) and isinstance(belief, CoherentBelief):
+        return _spread_over_doubt(end, belief, doubt, rng)
+    where, per_beam = doubt.mass, space.size / space.beams_across
+    diffuse = where.item(where.argmax()) * per_beam < _DIFFUSE and not space.stored
+    if diffuse and isinstance(belief, PowerBelief) and belief.readings.noise_power:
+        loud, beams = belief.audible(space.beams_across / 2)
+        where = where if belief.is_rival else loud
+        if space.rows:
+            # With no direction standing out, the best beam is the widest that hears the path.
+            return space.over_likeliest(where, beams, rng)
+    return _best_at_telling_apart(evidence, where, rng)
 
 
 def _spread_over_doubt(
@@ -66,21 +55,21 @@ def _spread_over_doubt(
     return (weights[None],)
 
 
-def _best_at_telling_apart(evidence: Evidence, rng: Generator) -> Probes:
+def _best_at_telling_apart(evidence: Evidence, where: Real, rng: Generator) -> Probes:
     """Draw pairs of channels that call for different beams; take the beam that best parts them.
 
     The score is the Bhattacharyya coefficient, which bounds the chance of confusing the two.
     Among stored beams it is weighed by what the confusion would lose.
     """
-    space, doubt = evidence.space, evidence.doubt
-    belief, costly, pairs = doubt.belief, doubt.mass, _PAIRS[space.stored]
+    space, belief = evidence.space, evidence.doubt.belief
+    costly, pairs = where, _PAIRS[space.stored]
     if not belief.is_rival:
         allowed = 1 - 10 ** (-evidence.loss_db / 10)
         costly = compiled.masses.costly_mass(costly, space.lobe(int(costly.argmax())), allowed)
     by_loss = space.stored and not belief.others and not _seems_silent(evidence)
     second = costly + belief.mass if by_loss else costly
     which = compiled.masses.draw_pairs(belief.mass, second, pairs, rng.random(pairs + 2))
-    probes = space.candidates(costly + doubt.mass, which, rng)
+    probes = space.candidates(costly + where, which, rng)
     heard = np.concatenate([which, belief.other_hypotheses]) if belief.others else which
     responses, keys = space.respond_at(probes, heard), space.keys(probes)
     if by_loss and isinstance(belief, PowerBelief):

@@ -47,6 +47,7 @@ _FLAWS: dict[bool, list[tuple[float, float]]] = {
 _GUESSED_FLOORS = (0.5, 1, 2, 4, 10)
 _BESIDE_FLAW = 3.0
 _MOST_AT_STAKE = 2  # times the allowed loss; a worse beam is wrong all the same
+_AUDIBLE = 1.5  # the signal that a wide beam should take, over a reading's scatter
 _LEAST_SCATTER = 0.2  # however long the averaging, beams differ in their floors and leaks
 _LEAK_THAT_SHOWS = 0.1  # of the floor
 
@@ -179,10 +180,17 @@ class PowerBelief(Belief):
         return Path(best, mean * self._unit, variance * self._unit**2, (mean / floor_root) ** 2)
 
     def beside(self, others: Sequence[Path], prior: Real) -> Self:
+        floor_power = abs(others[0].gain) ** 2 / others[0].snr
+        guessed = self.readings.floor_guessed or self.readings.noise_power is None
+        if self._heard and not guessed:
+            # A fit that lacked a path puts its power down to the floor, which here is known.
+            lost_power = (self._unit * self._largest_root * _DYNAMIC_RANGE) ** 2
+            floor_power = max(self._unit**2, lost_power)
+            others = [replace(path, snr=abs(path.gain) ** 2 / floor_power) for path in others]
         readings = replace(
             self.readings,
-            noise_power=abs(others[0].gain) ** 2 / others[0].snr,
-            floor_guessed=self.readings.floor_guessed or self.readings.noise_power is None,
+            noise_power=floor_power,
+            floor_guessed=guessed,
             contrast=float(self._fit.levels[CONTRAST, self._fit.level]),
         )
         return type(self)(readings, prior, others)
@@ -206,15 +214,15 @@ class PowerBelief(Belief):
         weights: Real = rows.astype(np.float32) / self._fit.chances[rows].sum()
         return weights
 
-    def audibility(self) -> float:
-        """The likely signal in the path's best beam, over a reading's scatter with no signal."""
-        fit = self._fit
-        snr = (
-            self._snr_to_beat
-            if self.is_rival
-            else compiled.power.typical_snr(fit.levels, fit.joint)
-        )
-        return float(snr / max(math.sqrt(self.noise_share), _LEAST_SCATTER))
+    def audible(self, most_beams: float) -> tuple[Real, float]:
+        """Where a path that a wide beam could hear would be, and how many beamwidths wide.
+
+        Faint paths soon hold most of the mass, evenly, and would hide where nobody has listened.
+        """
+        fit, mass = self._fit, np.empty(len(self.prior), np.float32)
+        needed = _AUDIBLE * max(math.sqrt(self.noise_share), _LEAST_SCATTER)
+        snr = compiled.power.loud_mass(fit.levels, fit.joint, needed * most_beams, mass)
+        return mass, (self._snr_to_beat if self.is_rival else snr) / needed
 
     def most_telling(
         self, responses: Complex | Real, which: Indices, keys: list[Key] | None, rng: Generator

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from sdrsearch.beams.beam import Beam, Complex, Indices, Real
-from sdrsearch.beams.ends import End, Forms, StoredEnd
+from sdrsearch.beams.ends import End, Forms, StoredEnd, WeightsEnd
 from sdrsearch.errors import InputError
 
 Probes = tuple[Forms, ...]
@@ -36,6 +36,9 @@ class Space:
         self.array_gain = math.prod(end.array_gain for end in ends)
         self.pattern_variance = sum(end.pattern_variance for end in ends)
         self.stored = all(isinstance(end, StoredEnd) for end in ends)
+        rows = [end for end in ends if isinstance(end, WeightsEnd) and end.array.rows == 1]
+        self.rows = rows if len(rows) == len(ends) else []
+        """The ends, if each is one row of elements that takes weights."""
         parts = zip(ends, self.split(np.arange(self.size)), strict=True)
         places = np.hstack([(e.directions_deg / e.beamwidth_deg)[which] for e, which in parts])
         spans = np.ptp(places, axis=0)
@@ -106,6 +109,15 @@ class Space:
             np.concatenate([forms[rng.integers(len(forms), size=_MOST_PAIRINGS)], direct])
             for forms, direct in zip(each, aimed, strict=True)
         )
+
+    def over_likeliest(self, mass: Real, beams: float, rng: Generator) -> Probes:
+        """One probe over the likeliest hypotheses, this many beamwidths of them. For `rows`."""
+        share = (max(beams, 1) / self.beams_across) ** (1 / len(self.rows))
+        first = self.rows[0].over_likeliest(self.marginals(mass)[0], share, rng)
+        if len(self.rows) == 1:
+            return (first,)
+        heard = np.abs(self.rows[0].respond(first)[0]) ** 2 @ mass.reshape(self.shape)
+        return first, self.rows[1].over_likeliest(heard, share, rng)
 
     def cover(self, members: Indices, rng: Generator) -> Probes:
         parts = zip(self.ends, self.split(members), strict=True)

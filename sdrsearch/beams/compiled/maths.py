@@ -15,7 +15,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def inlined(function: _Function) -> _Function:
     """A part of other loops. Python must not call it."""
-    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
     return cast(_Function, njit(**options)(function))
 
 

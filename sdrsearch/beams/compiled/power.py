@@ -145,15 +145,20 @@ def path_amplitude(
     return mean, max(second / total - mean * mean, 0.0), likeliest
 
 
-@compiled("f4(f4[:,::1], f4[:,::1])")
-def typical_snr(levels: Any, joint: Any) -> Any:
-    """The geometric mean."""
-    total = F4(0)
+@compiled("f4(f4[:,::1], f4[:,::1], f4, f4[::1])")
+def loud_mass(levels: Any, joint: Any, most_snr: Any, mass: Any) -> Any:
+    """Fill `mass` with `joint` weighted by SNR, up to `most_snr`. Gives its geometric mean SNR."""
+    total, logs = F4(0), F4(0)
     for level in range(len(joint)):
-        log_snr = log(levels[SNR, level])
-        for index in range(joint.shape[1]):
-            total += joint[level, index] * log_snr
-    return exp(total)
+        snr, row, part = levels[SNR, level], joint[level], F4(0)
+        weight = min(snr, most_snr)
+        for index in range(len(mass)):
+            mass[index] = (mass[index] if level else F4(0)) + weight * row[index]
+            part += weight * row[index]
+        total, logs = total + part, logs + part * log(snr)
+    for index in range(len(mass)):
+        mass[index] /= total
+    return exp(logs / total)
 
 
 @compiled("f4[:,::1](f4[:,:,::1], f4, f4, f4[:,::1], f4[:,::1], i8[::1], f4, f8[::1])")

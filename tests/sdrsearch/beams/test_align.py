@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -7,7 +9,7 @@ import pytest
 import sdrsearch
 from sdrsearch.jobs.align.events import View
 from sdrsearch_hardware.arrays.codebook_files import load_codebook
-from sdrsearch_hardware.arrays.recorded import RecordedArray
+from sdrsearch_hardware.arrays.recorded import RecordedArray, read_sweeps
 from sdrsearch_sim.array_scene import ArrayScene
 
 ERRORS = {"gain_error_db": 1, "phase_error_deg": 10}
@@ -87,6 +89,27 @@ def test_a_table_over_the_limit_is_refused_while_it_is_read(cli, monkeypatch):
     Path("sweeps.csv").write_bytes(b"1,2,3\n" * 9000 + b"\xff")
     outcome = cli("align", "--array", "sweeps.csv")
     assert outcome.code == 2 and "80 values or 10 rows" in outcome.err
+
+
+def test_a_table_over_the_limit_is_refused_before_a_row_is_parsed(monkeypatch, tmp_path):
+    monkeypatch.setattr("sdrsearch_hardware.arrays.tables.MAX_TEXT_VALUES", 800)
+    (tmp_path / "sweeps.csv").write_bytes(b"\xff" + b"1;2;" * 500)
+    with pytest.raises(sdrsearch.InputError, match="800 values"):
+        read_sweeps(tmp_path / "sweeps.csv")
+
+
+def test_a_table_takes_little_more_memory_than_its_numbers(tmp_path):
+    np.savetxt(tmp_path / "sweeps.csv", np.random.default_rng(0).random((1500, 64)), "%.6f", ",")
+    tracemalloc.start()
+    sweeps = read_sweeps(tmp_path / "sweeps.csv")
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert sweeps.shape == (1500, 64) and peak_bytes < 3 * sweeps.nbytes
+
+
+def test_options_are_checked_without_loading_numba():
+    code = "import sys, sdrsearch.jobs.align; sys.exit('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 @pytest.mark.parametrize("coherent", [True, False])

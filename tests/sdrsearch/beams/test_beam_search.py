@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numba
 import numpy as np
 import pytest
@@ -144,6 +146,48 @@ def test_an_unknown_floor_is_not_mistaken_for_pattern_errors():
         result = run(BeamSearch(LinearArray(64), pilots=120, seed=rng), steering(64, angle), rng)
         assert result.status == "found"
         assert abs(np.vdot(result.weights, steering(64, angle))) > 8 * 10 ** (-1 / 20)
+
+
+def test_a_large_array_listens_everywhere_before_it_seeks_faint_paths():
+    rng = np.random.default_rng(0)
+    searches = [BeamSearch(LinearArray(512), noise_power=1, averages=1, seed=rng) for _ in range(6)]
+    results = [run(search, steering(512, rng.uniform(-20, 20)), rng) for search in searches]
+    assert {result.status for result in results} == {"found"}
+    assert np.mean([result.pilots for result in results]) < 35
+
+
+def test_a_weak_reflection_is_not_polished_before_the_stronger_path_is_sought():
+    codebook, rng = Codebook.dft(LinearArray(16), 2), np.random.default_rng(0)
+    channel = 1.4 * steering(16, -59) + 0.75 * steering(16, 16)
+    for _ in range(12):
+        search = BeamSearch(codebook, noise_power=1, averages=1, pilots=100, seed=rng)
+        for index in (18, 19, 18, 19):  # it hears the reflection first
+            weights = codebook.weights[index]
+            search.tell(Beam(weights, index), abs(np.vdot(weights, channel) + noise(rng)) ** 2)
+        assert (run(search, channel, rng).status, search.result.beam) == ("found", 0)
+
+
+def test_a_path_whose_strength_was_misjudged_is_not_split_in_two():
+    search = BeamSearch(LinearArray(8), transmit=LinearArray(8), noise_power=1, averages=1, seed=0)
+    channel = 4 * np.outer(steering(8, 20), steering(8, -10).conj())
+    while not search.done:
+        beam = search.ask()
+        search.tell(beam, 1 + abs(np.vdot(beam.weights, channel @ beam.transmit.weights)) ** 2)
+    evidence = search.evidence
+    path = evidence.lead.path()
+    rest = evidence._replayed([replace(path, gain=path.gain / 3, snr=path.snr / 9)], is_rival=True)
+    assert rest.absent < 0.01 and evidence.is_placed(rest, 0.9)
+    assert not evidence._admits(rest) and search.result.status == "found"
+
+
+def test_the_posterior_lets_a_user_design_beams():
+    array, rng = LinearArray(16), np.random.default_rng(0)
+    search = BeamSearch(array, snr_db=10, coherent=True, seed=0)
+    for _ in range(40):
+        angles_deg, _, mass = search.posterior
+        weights = array.steer(rng.choice(angles_deg, p=mass))
+        search.tell(Beam(weights), np.vdot(weights, 3 * steering(16, -31)) + noise(rng))
+    assert mass[np.abs(angles_deg + 31) < 2].sum() > 0.99
 
 
 def test_a_spent_budget_is_undecided_and_the_search_can_go_on():
