@@ -14,6 +14,7 @@ _ENDING_NATS = 10.0
 _MOST_NATS_A_BIN = 6.0
 """Keeps one strong neighbour from bridging the empty bins before it."""
 _LOOK_AHEAD_BINS = 8
+_BINS_PER_DOUBT = 16
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,15 @@ def _edge(
         slots = 2 * bins * inside
         excess, looks = survey.sums[: Term.LOOKS + 1, slots]
         nats = log_ratio(excess, looks, level).clip(max=_MOST_NATS_A_BIN)
-        nats[~(inside & searched[slots])] = -_ENDING_NATS
+        outside = np.concatenate(([False], ~(inside & searched[slots])))
+        nats[outside[1:]] = -_ENDING_NATS
         total = np.concatenate(([0.0], np.cumsum(nats)))
         best = np.maximum.accumulate(total)
         best_at = np.searchsorted(best, best)
-        ended = best - total >= _ENDING_NATS - 1e-6
-        stalled = np.arange(count + 1) - best_at >= _LOOK_AHEAD_BINS
+        # The wider a weak signal, the more chances its noise has to pass for an edge.
+        beyond = np.arange(count + 1) - best_at - best_at // _BINS_PER_DOUBT
+        ended = outside | ((best - total >= _ENDING_NATS) & (beyond > 0))
+        stalled = beyond >= _LOOK_AHEAD_BINS
         if (ended | stalled).any():
             stop = int(np.argmax(ended | stalled))
             return start + direction * int(best_at[stop]), bool(ended[stop])

@@ -10,6 +10,7 @@ import numpy as np
 from sdrsearch.spectrum.contrast import WINDOW_LOSS, Term
 from sdrsearch.spectrum.crosscheck import Verdict, cross_check, listening_part_s, second_look
 from sdrsearch.spectrum.edges import Extent, trace
+from sdrsearch.spectrum.filled import floor_steps_near
 from sdrsearch.spectrum.grouping import Group, group_emitters, is_a_skirt, strongest_first
 from sdrsearch.spectrum.layout import Floats, Query, runs_of, span
 from sdrsearch.spectrum.likelihood import LOG_PRIOR_OF_LEAST, energy_quantile, nats_per_look
@@ -22,6 +23,8 @@ _LEAST_NATS = 1.0
 _RULED_OUT_NATS = -3.0
 _LOOKS_AT_AN_EDGE = 3
 _SECOND_LOOKS = 3
+_BARELY_HEARD_LOOKS = 3
+_TUNINGS_BY_AN_EDGE = 6
 _FINDS_FOR_TRUST = 3
 
 
@@ -159,6 +162,12 @@ class EmitterSearch(BandSearch):
         self._retrace()
         for find in self._finds:
             extent = find.extent
+            is_wide = extent.stop - extent.first > self.layout.apart
+            # An edge that lies at about one offset in most tunings passes for the passband.
+            if (is_wide or floor_steps_near(self.survey, find.slot)) and (
+                query := self._learn_passband(_TUNINGS_BY_AN_EDGE)
+            ):
+                return query
             for edge in extent.unsettled:
                 self._edge_looks[edge // 8] += 1
                 if self._edge_looks[edge // 8] <= _LOOKS_AT_AN_EDGE:
@@ -166,7 +175,7 @@ class EmitterSearch(BandSearch):
                     shift = self.layout.reach // 2 - self._edge_looks[edge // 8] * 2
                     looks = max(6 / nats_per_look(extent.level), 32)
                     return self._glance(2 * edge + outward * shift, looks)
-            if extent.stop - extent.first > self.layout.apart and (query := self._close_seam()):
+            if is_wide and (query := self._close_seam()):
                 return query
         return None
 
@@ -194,6 +203,10 @@ class EmitterSearch(BandSearch):
         low = min(find.extent.first for find in self._finds)
         high = max(find.extent.stop for find in self._finds)
         snr = self.survey.snr(slice(2 * low, 2 * high, 2))
+        # A bin that only DC or a spur has covered is neither a peak nor a valley.
+        looks = self.survey.sums[Term.LOOKS, 2 * low : 2 * high : 2]
+        heard = np.flatnonzero(looks > min(_BARELY_HEARD_LOOKS, looks.max() / 8))
+        snr = np.interp(np.arange(len(snr)), heard, snr[heard])
         occupied, seen_twice = np.zeros((2, high - low), bool)
         log_hit = np.full(high - low, -np.inf, np.float32)
         for find in self._finds:

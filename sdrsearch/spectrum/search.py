@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdrsearch.spectrum.contrast import Term
+from sdrsearch.spectrum.filled import open_seam
 from sdrsearch.spectrum.grouping import Group
 from sdrsearch.spectrum.layout import Floats, Heard, Mask, Query, span
 from sdrsearch.spectrum.policies import Doubt, Policy, halve_full_tiles
@@ -117,12 +118,12 @@ class BandSearch(ABC):
         slots = self.layout.around(center, self.layout.reach)
         return Query(span(slots), looks / self.layout.looks_per_s, center=center - center % 2)
 
-    def _learn_passband(self) -> Query | None:
+    def _learn_passband(self, least_tunings: int = 0) -> Query | None:
         """In a crowded band, only many scattered tunings find every offset empty at some time."""
         survey = self.survey
-        if self._scattered >= _MOST_SCATTERED or all(
-            passband.clean.mean() > 0.9 for passband in survey.passbands.values()
-        ):
+        is_clean = all(passband.clean.mean() > 0.9 for passband in survey.passbands.values())
+        enough = self._scattered >= least_tunings or len(survey.rows) > 3 * least_tunings
+        if self._scattered >= _MOST_SCATTERED or (is_clean and enough):
             return None
         self._scattered += 1
         self._refit_due = self._scattered % 6 == 0
@@ -130,7 +131,7 @@ class BandSearch(ABC):
         return self._glance(int(self._rng.integers(-reach, self.layout.slots + reach)), looks=48)
 
     def _close_seam(self) -> Query | None:
-        center = self.survey.open_seam()
+        center = open_seam(self.survey)
         if center is None:
             return None
         self._seams += 1

@@ -10,17 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrsearch.spectrum.contrast import Term, contrast, pool
-from sdrsearch.spectrum.layout import Capture, Floats, Indices, Layout, Mask, Query
+from sdrsearch.spectrum.filled import Carried, carry_floors
+from sdrsearch.spectrum.layout import Capture, Floats, Layout, Mask, Query
 from sdrsearch.spectrum.likelihood import log_mixture_ratio
 from sdrsearch.spectrum.passband import Calibration, Passband, noise_level
 
 _MAX_FIT_ENERGIES = 2**19
 _CHUNK_ENERGIES = 2**15
-_STEP = math.sqrt(2)
-"""Floors that differ by more than this may differ by a signal. Half way to 3 dB."""
-_STEP_DB = 10 * math.log10(_STEP)
-_SEAM_DB = 1.0
-"""Less than a step, since a tuning that hears only a sliver of floor lands half way."""
 
 
 def _growth_before_refit(fitted_rows: int, looks: float) -> float:
@@ -34,8 +30,8 @@ class Row:
     members: Mask | None
     """The query's slots, kept where only their sum is to be used."""
     floor: float = math.nan
-    under: "Row | None" = None
-    """If a signal fills this row, one beyond its edge that hears the true floor."""
+    carried: Carried | None = None
+    """Set if a signal fills this row, so that its floor came from the signal's edge."""
     terms: NDArray[np.float32] | None = None
     busy: Mask = field(init=False)
     """The offsets that other captures show to be raised."""
@@ -75,7 +71,7 @@ class Survey:
         self._sums = np.zeros((len(Term), layout.slots + 2 * self.margin), np.float32)
         self.sums = self._sums[:, self.margin :][:, : layout.tiles * layout.tile_slots]
         """Terms × slots, padded to whole tiles."""
-        self._floors_db = np.empty(0)
+        self.floors_db = np.empty(0)
         """Each row's floor, referred to the antenna."""
         self._receiver_made = np.zeros(layout.width, bool)
         self._own_signals: list[tuple[int, Mask]] = []
@@ -123,7 +119,7 @@ class Survey:
             self._rows_at[capture.gain_db] += 1
             self._looks += capture.looks
         self.centers = np.append(self.centers, np.array([c.center for c in captures], int))
-        self._floors_db = np.append(self._floors_db, np.full(len(captures), np.nan))
+        self.floors_db = np.append(self.floors_db, np.full(len(captures), np.nan))
         growth = _growth_before_refit(
             self._fitted_rows_at[captures[-1].gain_db], captures[-1].looks
         )
@@ -136,7 +132,7 @@ class Survey:
             self._note_busy(self.rows[index])
         self._weigh_all(new)
         near_new = np.abs(self.centers[:, None] - self.centers[new.start :]).min(axis=1)
-        self._find_filled(np.flatnonzero(near_new < self.layout.width))
+        carry_floors(self, np.flatnonzero(near_new < self.layout.width))
 
     def refresh(self) -> bool:
         """Refit, if enough is new to be worth the time. Returns whether it did."""
@@ -158,7 +154,7 @@ class Survey:
         for center in set(self.centers.tolist()):
             self._sums[:, self._heard_from(center)] = 0
         self._weigh_all(everything)
-        self._find_filled(np.arange(len(self.rows)))
+        carry_floors(self, np.arange(len(self.rows)))
 
     def _by_gain(self, indices: range) -> dict[float, list[int]]:
         by_gain: dict[float, list[int]] = {}
@@ -171,15 +167,6 @@ class Survey:
         for same_gain in self._by_gain(indices).values():
             for first in range(0, len(same_gain), chunk):
                 self._weigh(same_gain[first : first + chunk])
-
-    def _find_filled(self, indices: Indices) -> None:
-        """Follow up the steps in the floor among these rows."""
-        order = indices[np.argsort(self.centers[indices], kind="stable")]
-        steps = np.flatnonzero(np.abs(np.diff(self._floors_db[order])) > _STEP_DB)
-        beside_steps = {*order[steps], *order[steps + 1]}
-        self._spread_floors(
-            sorted({low for at in beside_steps for low in self._steps_from(at, -1)})
-        )
 
     def _heard_from(self, center: int) -> slice:
         first = center - self.layout.reach + self.margin
@@ -203,7 +190,7 @@ class Survey:
             np.array([capture.looks for capture in captures]),
             np.array([capture.center for capture in captures]),
             # A filled tuning still shows the passband's shape.
-            np.array([row.busy & (not row.under) for row in rows]),
+            np.array([row.busy & (not row.carried) for row in rows]),
             tolerance=self.least_level / 4,
             calibration=self.calibrations.get(gain_db),
         )
@@ -231,7 +218,7 @@ class Survey:
             self.layout.shoulders,
             busy,
         )
-        self._floors_db[indices] = 10 * np.log10(floors * passband.typical) - gain_db
+        self.floors_db[indices] = 10 * np.log10(floors * passband.typical) - gain_db
         for index, floor, terms in zip(indices, floors, all_terms, strict=True):
             row = self.rows[index]
             center = row.capture.center
@@ -243,7 +230,7 @@ class Survey:
             self._sums[:, self._heard_from(center)] += (
                 terms if row.terms is None else terms - row.terms
             )
-            row.floor, row.under, row.terms = floor, None, terms
+            row.floor, row.carried, row.terms = floor, None, terms
             self._changed.append(self.layout.around(center, self.layout.reach))
 
     @property
@@ -259,56 +246,11 @@ class Survey:
             self._own_signals.append((center, offsets))
         self.refit()
 
-    def _steps_from(self, index: int, direction: int) -> list[int]:
-        """The overlapping rows whose floor is a step above (+1) or below (−1) this row's."""
-        step_db = direction * (self._floors_db - self._floors_db[index])
-        overlapping = np.abs(self.centers - self.centers[index]) < self.layout.width
-        return list(np.flatnonzero(overlapping & (step_db > _STEP_DB)))
-
-    def _spread_floors(self, sources: list[int]) -> None:
-        """Carry the true floor into tunings that a signal fills, from those that hear its edge.
-
-        A higher floor alone proves nothing, as gain changes with time and frequency. The lower
-        tuning must also hear the slots that both share as raised.
-        """
-        while sources:
-            sources.sort(key=lambda index: -self._floors_db[index])  # the lowest floor goes first
-            low = sources.pop()
-            edge = self.rows[low].under or self._quietest_beside(low)
-            for high in self._steps_from(low, +1):
-                # At a lower gain the converter's noise alone may raise the floor by the difference.
-                backed_off_db = max(edge.capture.gain_db - self.rows[high].capture.gain_db, 0)
-                if self.rows[high].lowest_db - edge.lowest_db < _STEP_DB + backed_off_db:
-                    continue  # it hears the floor for itself somewhere
-                step_db = self._floors_db[high] - self._floors_db[low]
-                error = self._overlap_error(low, high)
-                raised = self._raised(low, high) if error < 1 else 1.0
-                if raised > max(_STEP, math.exp(5 * error)):
-                    # Where both agree, take the floors' own ratio: it adds no error along a chain.
-                    step = 10 ** (step_db / 10)
-                    floor = self.rows[high].floor / (step if step < 1.25 * raised else raised)
-                    self._weigh([high], np.array([floor], np.float32))
-                    self.rows[high].under = edge
-                    sources.append(high)
-
-    def _quietest_beside(self, index: int) -> Row:
-        """This row, or an empty overlapping one with the same floor that hears more of it."""
-        alike = np.abs(self._floors_db - self._floors_db[index]) < _STEP_DB
-        alike &= np.abs(self.centers - self.centers[index]) < self.layout.width
-        beside: list[int] = np.flatnonzero(alike).tolist()
-        empty = [at for at in beside if np.median(self.over_floor(at)) < 1.2]
-        return min((self.rows[at] for at in (index, *empty)), key=lambda row: row.lowest_db)
-
-    def _overlap_error(self, first: int, second: int) -> float:
-        """The relative error in comparing two rows over the slots they share."""
-        shared_bins = (self.layout.width - abs(self.centers[first] - self.centers[second])) / 2
-        if shared_bins < 3:
-            return math.inf
-        variance = sum(
-            self.passbands[capture.gain_db].dispersion / capture.looks
-            for capture in (self.rows[first].capture, self.rows[second].capture)
-        )
-        return 1.25 * math.sqrt(variance / shared_bins)
+    def lower_floor(self, index: int, carried: Carried) -> None:
+        row = self.rows[index]
+        by_db = carried.lift_db - (row.carried.lift_db if row.carried else 0.0)
+        self._weigh([index], np.array([row.floor / 10 ** (by_db / 10)], np.float32))
+        row.carried = carried
 
     def over_floor(self, index: int) -> Floats:
         """A row's energies over the noise that it would hear alone."""
@@ -316,18 +258,3 @@ class Survey:
         capture, passband = row.capture, self.passbands[row.capture.gain_db]
         energies = passband.untilted(capture.energies[None], np.array([capture.looks]))[0]
         return np.asarray(energies / (row.floor * passband.shape))
-
-    def _raised(self, low: int, high: int) -> float:
-        shift, width = self.centers[high] - self.centers[low], self.layout.width
-        in_low = self.over_floor(low)[max(shift, 0) : width + min(shift, 0)]
-        in_high = self.over_floor(high)[max(-shift, 0) : width + min(-shift, 0)]
-        return float(np.median(in_low / in_high))
-
-    def open_seam(self) -> int | None:
-        """A tuning between two whose floors differ and that share too little to show why."""
-        order = np.argsort(self.centers, kind="stable")
-        steps = np.abs(np.diff(self._floors_db[order])) > _SEAM_DB
-        gaps = np.diff(self.centers[order]) > 0.22 * self.layout.width
-        for index in np.flatnonzero(steps & gaps):
-            return int(self.centers[order[index : index + 2]].sum()) // 4 * 2
-        return None
