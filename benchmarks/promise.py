@@ -10,6 +10,7 @@ from spectrum_runs import error_rate, is_wrong, search, touches
 from sdrsearch_sim.scene import Emitter, Scene, random_receiver
 
 LOW_HZ, BIN_HZ = 400e6, 25e3
+EDGE_BINS = 4
 
 
 def noise_like(rng, bins, snr_db):
@@ -118,7 +119,12 @@ def trial(case, seed):
     result = search(scene, seed, **options)
     low_hz, high_hz = options["band"]  # a crowd reaches beyond the band
     inside = [e for e in scene.emitters if low_hz <= e.center_hz <= high_hz]
-    return is_wrong(result, scene, inside if options["all"] else None), result, scene
+    wrong = is_wrong(result, scene, inside if options["all"] else None)
+    if case == "whole tunings" and not wrong:
+        (signal,), found = scene.emitters, result.emitters[0]
+        edges_hz = signal.center_hz + np.array([-0.5, 0.5]) * signal.width_hz
+        wrong = np.abs(edges_hz - (found.low_hz, found.high_hz)).max() > EDGE_BINS * BIN_HZ
+    return wrong, result, scene
 
 
 def main():

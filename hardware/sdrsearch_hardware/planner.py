@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 from sdrsearch.spectrum.layout import Floats, Indices, Layout, Query
 
 _COVERING_CENTERS, _OTHER_CENTERS = 8, 20
+_MOST_OF_IT = 0.85
 _NEIGHBOURS = 0.7
 """What doubt beside the query set counts for. Below 1, so that a first pass leaves no gaps."""
 
@@ -73,6 +74,7 @@ class Planner:
             yield int(np.clip(query.center, *self._center_range))
             return
         tiles, here = self._layout.tiles_of(query.spans), self._tile or 0
+        flat = self._layout.flat_reach - 2
         if abs(tiles[-1] - here) < abs(tiles[0] - here):
             tiles.reverse()
         for tile in tiles:
@@ -85,22 +87,21 @@ class Planner:
             needed = near.start + np.flatnonzero(need)
             if query.doubt:
                 need = np.maximum(need, _NEIGHBOURS * (len(tiles) == 1)) * query.doubt(near)
-            neediest = own.start + int(np.argmax(need[inside]))
-            # Among several tiles, each keeps to its own.
-            others = _OTHER_CENTERS * (len(tiles) == 1)
-            centers = self._candidates(int(needed[0]), int(needed[-1]), neediest, others)
-            score = _heard(need, centers - near.start, sensitivity(middle))
+            worth, first, last = sensitivity(middle), int(needed[0]), int(needed[-1])
+            slack = self._layout.reach if last - first > flat else flat
+            centers = self._drawn(last - slack + 1, first + slack + 1, _COVERING_CENTERS)
+            score = _heard(need, centers - near.start, worth)
+            if len(tiles) == 1 or score.max() < _MOST_OF_IT * need.sum():
+                neediest = own.start + int(np.argmax(need[inside]))
+                others = self._drawn(neediest - flat + 2, neediest + flat, _OTHER_CENTERS)
+                centers = np.concatenate((centers, others))
+                score = np.concatenate((score, _heard(need, others - near.start, worth)))
             yield self._best(centers, score, query.away_from)
 
-    def _candidates(self, first: int, last: int, neediest: int, others: int) -> Indices:
-        """Some centres that hear all of first…last, and `others` that hear the neediest slot."""
-        reach, flat = self._layout.reach, self._layout.flat_reach - 2
-        slack = reach if last - first > flat else flat
-        ranges = ((last - slack + 1, first + slack + 1), (neediest - flat + 2, neediest + flat))
-        ends = np.array(ranges).repeat((_COVERING_CENTERS, others), axis=0)
-        centers = (ends[:, 0] + (ends[:, 1] - ends[:, 0]) * self._rng.random(len(ends))) // 2 * 2
-        lowest, highest = self._center_range
-        return np.asarray(np.minimum(np.maximum(centers, lowest), highest), int)
+    def _drawn(self, low: int, high: int, count: int) -> Indices:
+        """Centres at random in this range, as far as the radio can tune there."""
+        centers = ((low + (high - low) * self._rng.random(count)) // 2 * 2).astype(int)
+        return np.minimum(np.maximum(centers, self._center_range[0]), self._center_range[1])
 
     def _best(self, centers: Indices, score: Floats, away_from: int | None) -> int:
         # A centre used before shares its reference with that visit.

@@ -14,6 +14,7 @@ from sdrsearch.spectrum.survey import Survey
 _CONFIRMING_NATS = 4.0
 _REPEATS_FOR_A_SPUR = 3
 _MOST_OPINIONS = 12
+_END_SLOTS = 8
 
 
 class Verdict(Enum):
@@ -37,11 +38,8 @@ class _Sightings:
 
 
 def _sightings(survey: Survey, slot: int) -> _Sightings:
-    offsets = slot - survey.centers + survey.layout.reach
-    rows = np.flatnonzero((offsets >= 0) & (offsets < survey.layout.width))
-    terms = np.array(
-        [terms[:, offsets[i]] for i in rows if (terms := survey.rows[i].terms) is not None], float
-    ).T
+    rows = np.flatnonzero(np.abs(survey.centers - slot) <= survey.layout.reach)
+    terms = survey.terms_at(rows, np.array([slot]))[:, :, 0].T
     return _Sightings(
         rows, survey.centers[rows], terms[Term.EXCESS], terms[Term.LOOKS], terms[Term.LISTENED_S]
     )
@@ -110,16 +108,27 @@ def cross_check(survey: Survey, slot: int, listen_s: float, wary: bool = False) 
         if survey.has_stray_spurs and known.any():  # a new tuning might bring a new spur to check
             return Query(slots, dwell_s, center=int(seen.centers[known][-1]))
         return Query(slots, dwell_s, away_from=center)
-    if log_ratio(seen.excess[same], seen.looks[same], level).min() <= -_CONFIRMING_NATS:
-        return Verdict.ON_AIR if confirmed else Verdict.BURST
-    if same.sum() < _REPEATS_FOR_A_SPUR:
-        return Query(slots, telling_s, center=center)
 
-    offset = slot - center + layout.reach
-    raised = survey.over_floor(int(seen.rows[best])) > 1 + level / 4
+    heard = survey.over_floor(int(seen.rows[best]))
+    offsets = _raised_around(heard, slot - center + layout.reach, level)
+    if log_ratio(seen.excess[same], seen.looks[same], level).min() <= -_CONFIRMING_NATS:
+        if confirmed:
+            return Verdict.ON_AIR
+        other_end = heard[:_END_SLOTS] if slot > center else heard[-_END_SLOTS:]
+        if flat[best] or np.median(other_end) < heard[offsets].max():
+            return Verdict.BURST
+        survey.put_down_to_receiver(center, offsets, at_every_tuning=False)  # a burst's alias
+        return Verdict.RECEIVER
+    # Pulses can be on at each of a few tries, above all if those keep in step with them.
+    if same.sum() < _REPEATS_FOR_A_SPUR * (1 + 2 * (offsets.sum() > layout.apart // 2)):
+        return Query(slots, telling_s * (1 + same.sum() % 3), center=center)
+    survey.put_down_to_receiver(center, offsets, at_every_tuning=True)
+    return Verdict.RECEIVER
+
+
+def _raised_around(over_floor: Floats, offset: int, level: float) -> Mask:
+    raised = over_floor > 1 + level / 4
     raised[max(offset - 1, 0) : offset + 2] = True
     first, stop = next(run for run in runs_of(raised) if run[0] <= offset < run[1])
-    offsets = np.zeros(layout.width, bool)
-    offsets[first:stop] = True
-    survey.put_down_to_receiver(center, offsets)
-    return Verdict.RECEIVER
+    raised[:first] = raised[stop:] = False
+    return raised

@@ -14,7 +14,9 @@ _ENDING_NATS = 10.0
 _MOST_NATS_A_BIN = 6.0
 """Keeps one strong neighbour from bridging the empty bins before it."""
 _LOOK_AHEAD_BINS = 8
+_BINS_BEYOND = 4
 _BINS_PER_DOUBT = 16
+_PART_OF_A_PULSE = 30.0
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Extent:
     """The SNR at which bins were told from empty ones."""
     unsettled: tuple[int, ...]
     """The bins just past an edge that is still in doubt."""
+
+    @property
+    def bins(self) -> int:
+        return self.stop - self.first
 
 
 def trace(survey: Survey, slot: int, searched: Mask) -> Extent:
@@ -37,6 +43,22 @@ def trace(survey: Survey, slot: int, searched: Mask) -> Extent:
     high, high_settled = _edge(survey, (slot + 1) // 2, +1, level, searched)
     unsettled = [low - 1] * (not low_settled) + [high + 1] * (not high_settled)
     return Extent(low, high + 1, level, tuple(unsettled))
+
+
+def is_cut_off(survey: Survey, extent: Extent, outward: int) -> bool:
+    """Whether the captures that heard the signal at this edge did not hear it end.
+
+    The others may then have fallen between its pulses.
+    """
+    edge = 2 * (extent.first if outward < 0 else extent.stop - 1)
+    rows = np.flatnonzero(np.abs(survey.centers - edge) <= survey.layout.reach + _LOOK_AHEAD_BINS)
+    slots = edge + 2 * outward * np.arange(1 - _LOOK_AHEAD_BINS, _BINS_BEYOND + 1)
+    inside, beyond = np.split(survey.terms_at(rows, slots), [_LOOK_AHEAD_BINS], axis=2)
+    levels = inside[:, Term.SNR_SUM].sum(axis=1) / np.maximum(inside[:, Term.LOOKS].sum(axis=1), 1)
+    is_on = levels > max(extent.level / 2, levels.max(initial=0) / _PART_OF_A_PULSE)
+    beyond = beyond[is_on].sum(axis=0)
+    runs_on = (beyond[Term.SNR_SUM] > 2 * extent.level * beyond[Term.LOOKS]).all()
+    return bool(is_on.any() and (runs_on or not beyond[Term.LISTENED_S].all()))
 
 
 def _edge(

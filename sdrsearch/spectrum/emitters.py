@@ -9,9 +9,15 @@ import numpy as np
 
 from sdrsearch.spectrum.contrast import WINDOW_LOSS, Term
 from sdrsearch.spectrum.crosscheck import Verdict, cross_check, listening_part_s, second_look
-from sdrsearch.spectrum.edges import Extent, trace
+from sdrsearch.spectrum.edges import Extent, is_cut_off, trace
 from sdrsearch.spectrum.filled import floor_steps_near
-from sdrsearch.spectrum.grouping import Group, group_emitters, is_a_skirt, strongest_first
+from sdrsearch.spectrum.grouping import (
+    Group,
+    group_emitters,
+    is_a_skirt,
+    peak_level,
+    strongest_first,
+)
 from sdrsearch.spectrum.layout import Floats, Query, runs_of, span
 from sdrsearch.spectrum.likelihood import LOG_PRIOR_OF_LEAST, energy_quantile, nats_per_look
 from sdrsearch.spectrum.search import Answer, BandSearch, merged
@@ -23,6 +29,10 @@ _LEAST_NATS = 1.0
 _RULED_OUT_NATS = -3.0
 _LOOKS_AT_AN_EDGE = 3
 _SECOND_LOOKS = 3
+_PULSE_BINS = 4
+_PULSE_LOOK_S = 0.005
+_PULSE_WAIT_S = 0.22
+"""At each edge. Two Wi-Fi beacons come in it."""
 _BARELY_HEARD_LOOKS = 3
 _TUNINGS_BY_AN_EDGE = 6
 _FINDS_FOR_TRUST = 3
@@ -48,6 +58,8 @@ class EmitterSearch(BandSearch):
         self._unreported: list[_Find] = []
         self._second_looks: Counter[int] = Counter()
         self._edge_looks: Counter[int] = Counter()
+        self._pulse_waits: Counter[int] = Counter()
+        self._whole_edges: set[int] = set()
         self._least_looks = _LEAST_NATS / nats_per_look(self.survey.min_snr)
         self._wanting_s = np.zeros(len(self._open), np.float32)
         """How much longer each slot must be heard before it may be called empty."""
@@ -93,6 +105,8 @@ class EmitterSearch(BandSearch):
                     return query
                 if self._retrace():
                     continue
+                if query := self._wait_for_a_pulse():
+                    return query
                 self.status = "found" if self._groups() else "none"
                 return None
             if survey.pooled:
@@ -162,7 +176,7 @@ class EmitterSearch(BandSearch):
         self._retrace()
         for find in self._finds:
             extent = find.extent
-            is_wide = extent.stop - extent.first > self.layout.apart
+            is_wide = extent.bins > self.layout.apart
             # An edge that lies at about one offset in most tunings passes for the passband.
             if (is_wide or floor_steps_near(self.survey, find.slot)) and (
                 query := self._learn_passband(_TUNINGS_BY_AN_EDGE)
@@ -177,6 +191,22 @@ class EmitterSearch(BandSearch):
                     return self._glance(2 * edge + outward * shift, looks)
             if is_wide and (query := self._close_seam()):
                 return query
+        return self._wait_for_a_pulse()
+
+    def _wait_for_a_pulse(self) -> Query | None:
+        """Listen across an edge that may be only where a tuning ended."""
+        layout, most = self.layout, max(_PULSE_WAIT_S, self.goal.listen_s) / _PULSE_LOOK_S
+        for extent in (find.extent for find in self._finds if find.extent.bins >= _PULSE_BINS):
+            for outward, beside in ((-1, extent.first - 1), (1, extent.stop)):
+                waits = self._pulse_waits[beside // 8]
+                if beside in self._whole_edges or waits >= most:
+                    continue
+                is_open = 0 <= beside < layout.bins and self._open[2 * beside]
+                if is_open and is_cut_off(self.survey, extent, outward):
+                    self._pulse_waits[beside // 8] += 1
+                    center = 2 * beside + outward * (8 + 2 * (waits % (layout.reach // 4)))
+                    return self._glance(center, max(_PULSE_LOOK_S * layout.looks_per_s, 32))
+                self._whole_edges.add(beside)
         return None
 
     def _rest_is_empty(self) -> bool:
@@ -220,6 +250,7 @@ class EmitterSearch(BandSearch):
         groups = [
             replace(
                 group.shifted(low),
+                snr=peak_level(snr[group.first : group.stop], looks[group.first : group.stop]),
                 probability=self._probability(log_hit[group.first : group.stop].max()),
                 ambiguous=not seen_twice[group.peak],
             )

@@ -118,5 +118,16 @@ def is_a_skirt(first: int, stop: int, snr: Callable[[slice], Floats], searched: 
     )
 
 
+def peak_level(snr: Floats, looks: Floats) -> float:
+    """The mean of the bins that noise alone may set apart from the highest, which reads high."""
+    looks = np.maximum(looks, 1e-3)
+    level = float(snr[np.argmax(snr - (1 + np.abs(snr)) / np.sqrt(looks))])
+    for _ in range(3):
+        alike = snr + 2.5 * (1 + abs(level)) / np.sqrt(looks) >= level
+        alike &= snr >= min(level / 3, level)
+        level = float(np.average(snr[alike], weights=looks[alike]))
+    return level
+
+
 def strongest_first(groups: list[Group]) -> list[Group]:
     return sorted(groups, key=lambda group: -group.snr)

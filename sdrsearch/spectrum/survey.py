@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sdrsearch.spectrum.contrast import Term, contrast, pool
 from sdrsearch.spectrum.filled import Carried, carry_floors
-from sdrsearch.spectrum.layout import Capture, Floats, Layout, Mask, Query
+from sdrsearch.spectrum.layout import Capture, Floats, Indices, Layout, Mask, Query
 from sdrsearch.spectrum.likelihood import log_mixture_ratio
 from sdrsearch.spectrum.passband import Calibration, Passband, noise_level
 
@@ -91,6 +91,16 @@ class Survey:
         """The measured SNR. The slots may reach a little outside the band."""
         sums = self._sums[:, slots.start + self.margin : slots.stop + self.margin : slots.step]
         return np.asarray(sums[Term.SNR_SUM] / np.maximum(sums[Term.LOOKS], 1e-9))
+
+    def terms_at(self, rows: Indices, slots: Indices) -> Floats:
+        """Rows × terms × slots. Zero where a row does not hear the slot."""
+        terms = np.zeros((len(rows), len(Term), len(slots)))
+        for own, index in zip(terms, rows, strict=True):
+            offsets = slots - self.centers[index] + self.layout.reach
+            heard = (offsets >= 0) & (offsets < self.layout.width)
+            if (weighed := self.rows[index].terms) is not None:
+                own[:, heard] = weighed[:, offsets[heard]]
+        return terms
 
     def sensitivity(self, gain_db: float) -> Floats:
         """The share of a capture's worth that each offset delivers."""
@@ -238,9 +248,9 @@ class Survey:
         """Whether the receiver has shown spurs that only some of its tunings have."""
         return bool(self._receiver_made.any() or self._own_signals)
 
-    def put_down_to_receiver(self, center: int, offsets: Mask) -> None:
+    def put_down_to_receiver(self, center: int, offsets: Mask, *, at_every_tuning: bool) -> None:
         """Stop believing offsets that one tuning hears a signal at and other tunings do not."""
-        if (self._receiver_made | offsets).mean() < 0.25:
+        if at_every_tuning and (self._receiver_made | offsets).mean() < 0.25:
             self._receiver_made |= offsets
         else:
             self._own_signals.append((center, offsets))

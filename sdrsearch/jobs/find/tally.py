@@ -66,6 +66,9 @@ def live_result(setup: Setup, search: BandSearch, queries: int) -> FindResult:
         setup.channel_steps and answer.groups
     ):
         notes.append("A signal that evenly fills the whole band cannot be told from the floor.")
+    calls_empty = bool(answer.groups) if setup.channel_steps else len(answer.groups) != setup.count
+    if calls_empty and answer.status != "undecided" and not setup.listen_s:
+        notes.append("A signal that comes in pulses may have been off; --listen waits for them.")
     if answer.status == "undecided" and not setup.played:
         notes.append("A longer --max-time or a higher --min-snr would settle it.")
     lowest_db = min((capture.gain_db for capture in captures), default=math.inf)

@@ -157,6 +157,24 @@ def test_bins_wider_than_a_tuning(search):
     assert (emitter.low_hz, emitter.high_hz) == (430e6, 435e6)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("find_all", [False, True])
+@pytest.mark.parametrize("tilt_db", [-15, 15])
+def test_a_wide_signal_on_a_sloping_floor_has_both_edges(search, tilt_db, find_all, seed):
+    """The floor moves by 2.5 dB under it, and is in the passband's shape at first."""
+    result = search([(430, 11_000, 6)], {"tilt_db": tilt_db}, seed, all=find_all)
+    (emitter,) = result.emitters
+    assert (emitter.low_hz, emitter.high_hz) == pytest.approx((424.5e6, 435.5e6), abs=80e3)
+    assert emitter.snr_db == pytest.approx(6, abs=2)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_wide_pulses_are_one_emitter_with_both_edges(search, seed):
+    wifi = {"center_hz": 430e6, "width_hz": 12e6, "snr_db": 20, "period_s": 0.0113, "on_s": 4e-3}
+    (emitter,) = search([wifi], seed=seed, all=True, listen=0.012).emitters
+    assert (emitter.low_hz, emitter.high_hz) == pytest.approx((424e6, 436e6), abs=80e3)
+
+
 def test_a_band_of_one_bin(search):
     assert search([(433.9125, 25, 3)], band="433.9M:433.925M").status == "found"
     assert search(band="433.9M:433.925M").status == "none"
