@@ -68,13 +68,14 @@ def live(folder, seconds):
 def repeated(run, times, folder):
     """The run over and over, as one long run."""
     header, setup, *rest, _ = (run.folder / "journal.jsonl").read_text().splitlines()
+    length_s = run.result["time_s"]
     folder.mkdir()
     with (folder / "journal.jsonl").open("w") as journal:
         print(header, setup, sep="\n", file=journal)
         for turn in range(times):
             for record in map(json.loads, rest):
                 for key in record.keys() & {"time_s", "from_s"}:
-                    record[key] += turn * run.result["time_s"]
+                    record[key] += turn * length_s
                 print(json.dumps(record, separators=(",", ":")), file=journal)
     return sdrsearch.load_run(folder)
 

@@ -11,7 +11,7 @@ from sdrsearch.spectrum.contrast import Term
 from sdrsearch.spectrum.crosscheck import Verdict
 from sdrsearch.spectrum.edges import Extent, trace
 from sdrsearch.spectrum.grouping import Group, group_emitters
-from sdrsearch.spectrum.layout import Floats, Indices, Layout, Mask
+from sdrsearch.spectrum.layout import Floats, Indices, Layout, Mask, runs_of
 from sdrsearch.spectrum.likelihood import log_ratio
 from sdrsearch.spectrum.survey import Survey
 from sdrsearch.spectrum.watch import swells
@@ -23,6 +23,7 @@ _PULSE_WAIT_S = 0.22
 """At each look, where a signal runs on beyond what was heard. Two Wi-Fi beacons come in it."""
 _SKIRT = 12.0
 _EDGE_BINS = 5
+_NOTCH_BINS = 3
 _SHARP = 0.55
 """The share of its level that a signal loses across an edge, and a swell of the passband not."""
 _SHARP_SIGMAS, _SMOOTH_SIGMAS = 3.0, -2.0
@@ -48,7 +49,9 @@ class EdgeLook:
 
     center: int
     known: slice
-    wait_s: float
+    wait_s: float = 0.0
+    least_snr: float = 0.0
+    """With less in the known slots, a capture caught only the end of a pulse."""
 
 
 class Tracer:
@@ -73,9 +76,8 @@ class Tracer:
         assert look
         sums = evidence.summed(look.known)
         nats = float(log_ratio(sums[Term.EXCESS], sums[Term.LOOKS], self._sheet.least_level))
-        least_sum = suspect.typical_snr / _SKIRT * sums[Term.LOOKS]
-        if look.wait_s and sums[Term.SNR_SUM] < least_sum:
-            nats = -math.inf  # it caught only the end of a pulse
+        if look.wait_s and sums[Term.SNR_SUM] < look.least_snr * sums[Term.LOOKS]:
+            nats = -math.inf
         is_on = nats > (1 if look.wait_s else -REFUTING_NATS)
         look.wait_s -= evidence.capture.dwell_s
         if is_on:
@@ -87,30 +89,61 @@ class Tracer:
 
     def outline(self, suspect: Suspect) -> Outline | None:
         """None while a capture is `wanted`."""
-        sums = self._sheet.sums
-        for evidence in suspect.heard:
+        sums, heard = self._sheet.sums, suspect.heard
+        for evidence in heard:
             sums[:, evidence.slots] += evidence.terms[:, evidence.offsets]
         sums[Term.LOOKS, suspect.slot] += 1e-6
         try:
             extent = trace(self._sheet, suspect.slot, self._searched)
-            self.wanted = self._next_look(suspect, extent)
-            return None if self.wanted else self._outline(suspect, extent)
+            suspect.heard = [each for each in heard if not self._misses(each, extent)] or heard
+            if len(suspect.heard) == len(heard):
+                self.wanted = self._next_look(suspect, extent)
+                return None if self.wanted else self._outline(suspect, extent)
         finally:
-            for evidence in suspect.heard:
+            for evidence in heard:
                 sums[:, evidence.slots] = 0
+        return self.outline(suspect)
+
+    def _misses(self, evidence: Evidence, extent: Extent) -> bool:
+        """It fell in a pause, or the signal filled it unnoticed, and would make a false edge."""
+        first = max(2 * extent.first, evidence.slots.start)
+        shared = slice(first, min(2 * extent.stop, evidence.slots.stop))
+        own, whole = evidence.summed(shared), self._sheet.sums[:, shared][:, ::2].sum(axis=1)
+        snr = whole[Term.SNR_SUM] / max(whole[Term.LOOKS], 1e-9)
+        is_wide = shared.stop - shared.start > 2 * _EDGE_BINS
+        return bool(is_wide and snr > 1 and 6 * own[Term.SNR_SUM] < snr * own[Term.LOOKS])
 
     def _next_look(self, suspect: Suspect, extent: Extent) -> EdgeLook | None:
+        known, aside = slice(2 * extent.first, 2 * extent.stop), self._layout.reach // 2
+        snr = self._sheet.snr(slice(known.start, known.stop, 2))
+        is_confirmed = suspect.verdict is Verdict.ON_AIR
+        # A gap that an image or a spur kept from being heard well may part two signals.
+        if is_confirmed and np.median(snr) > 4 * extent.level:
+            for first, stop in runs_of(snr < extent.level).tolist():
+                middle = known.start + first + stop
+                if stop - first > _NOTCH_BINS and (tries := self._try_at(-middle)):
+                    below, above = snr[:first][-aside:].sum(), snr[stop:][:aside].sum()
+                    weaker = 1 if above < below else -1
+                    return EdgeLook(middle + weaker * (aside - 4 * tries), known)
         for edge in extent.unsettled:
-            if self._taken.take(2 * edge, mode="clip"):
-                continue
             outward = 1 if edge >= extent.stop else -1
             runs_on = not self._heard(edge + outward * np.arange(2, 2 + _EDGE_BINS)).size
-            tries = self._edge_looks[edge // 8] = self._edge_looks[edge // 8] + 1
-            if tries <= _LOOKS_AT_AN_EDGE and (runs_on or suspect.verdict is Verdict.ON_AIR):
-                center = 2 * edge + outward * (self._layout.reach // 2 - 4 * tries)
-                known = slice(2 * extent.first, 2 * extent.stop)
-                return EdgeLook(center, known, _PULSE_WAIT_S * runs_on)
+            if self._taken.take(2 * edge, mode="clip") or not (runs_on or is_confirmed):
+                continue
+            if tries := self._try_at(edge):
+                look = EdgeLook(2 * edge + outward * (aside - 4 * tries), known)
+                if runs_on:
+                    # What is too low to fill a tuning may be a filled one that was misjudged.
+                    near = float(np.median(snr[::-outward][: aside // 2]))
+                    look.least_snr = (near if near > 2 else suspect.typical_snr) / _SKIRT
+                    look.wait_s = _PULSE_WAIT_S
+                return look
         return None
+
+    def _try_at(self, edge: int) -> int:
+        """The number of this look near an edge (or, if negative, a gap); 0 after its share."""
+        self._edge_looks[edge // 8] = tries = self._edge_looks[edge // 8] + 1
+        return tries if tries <= _LOOKS_AT_AN_EDGE else 0
 
     def _heard(self, bins: Indices) -> Indices:
         """The slots of those of these bins that the sheet has heard."""
@@ -138,16 +171,16 @@ class Tracer:
         if in_doubt and self._swell_looks < _LOOKS_AT_A_SWELL:
             self._swell_looks += 1
             aside = (-1) ** self._swell_looks * (self._layout.reach // 4 + self._swell_looks % 8)
-            self.wanted = EdgeLook(edge + aside, slots, 0.0)
+            self.wanted = EdgeLook(edge + aside, slots)
             return None
         return Outline(group, slots, self._sheet.snr(slots), spills_in, sigmas < _SHARP_SIGMAS)
 
-    def _level(self, alarm: Evidence, slots: slice) -> float:
+    def _level(self, earliest: Evidence, slots: slice) -> float:
         """The mean over the bins within 3 dB of it. The highest of many noisy bins reads high."""
         total, looks = self._sheet.sums[[Term.SNR_SUM, Term.LOOKS], slots]
         # The first capture was chosen for being high, and may have begun before the signal did.
-        offsets = np.arange(slots.start, slots.stop) - alarm.first
-        first = alarm.terms[[Term.SNR_SUM, Term.LOOKS]].take(offsets, axis=1, mode="clip")
+        offsets = np.arange(slots.start, slots.stop) - earliest.first
+        first = earliest.terms[[Term.SNR_SUM, Term.LOOKS]].take(offsets, axis=1, mode="clip")
         first *= 0.9 * (offsets % self._layout.width == offsets)
         total, looks = total - first[0], np.maximum(looks - first[1], 1e-9)
         snr, free = total / looks, self._taken[slots] == 0
@@ -184,7 +217,7 @@ class Tracer:
         return total / looks, (1 + total / looks) ** 2 / looks
 
     def _spills_in(self, suspect: Suspect, group: Group) -> bool:
-        alarm = suspect.heard[0]
+        alarm = suspect.alarm
         near = np.r_[2 * group.first - 6 : 2 * group.first, 2 * group.stop - 1 : 2 * group.stop + 5]
         watched = self._searched.take(near, mode="clip") & (near % self._layout.slots == near)
         offsets = near[~watched] - alarm.first

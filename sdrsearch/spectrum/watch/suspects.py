@@ -30,14 +30,18 @@ class Suspect:
     ) -> None:
         """`strays` says that the receiver has spurs that only some of its tunings have."""
         snr = alarm.snr[slots.start - alarm.first : slots.stop - alarm.first]
-        self.slot, self.snr = slots.start + int(np.argmax(snr)), float(snr.max())
-        self._raised, self.typical_snr = slots, max(float(np.median(snr)), 0.0)
+        flat = (
+            np.abs(np.arange(slots.start, slots.stop) - alarm.capture.center) <= layout.flat_reach
+        )
+        peak = int(np.argmax(np.where(flat | ~flat.any(), snr, -np.inf)))
+        self.slot, self.snr = slots.start + peak, float(snr[peak])
+        self.alarm, self.typical_snr = alarm, float(np.median(snr))
         self.slots = slice(max(slots.start - 2, 0), slots.stop + 2)
         self.center = alarm.capture.center
         self.verdict: Verdict | None = None
         self.heard = [alarm]
         """The captures in which it was on, and those that looked for its edges."""
-        self.on_shoulder = abs(self.slot - self.center) > layout.flat_reach
+        self.on_shoulder = not flat.any()
         self._layout = layout
         self._far_query: Query | None = None
         """Repeated until it has told something, which saves retuning."""
@@ -67,10 +71,7 @@ class Suspect:
             return
         excess, looks = evidence.terms[: Term.LOOKS + 1, self.slot - evidence.first]
         nats = float(log_ratio(excess, looks, self._level))
-        sums = evidence.summed(self._raised)
-        level = min(self.typical_snr / 3, self._level)
-        whole_nats = float(log_ratio(sums[Term.EXCESS], sums[Term.LOOKS], level))
-        if min(nats, whole_nats) > -REFUTING_NATS and len(self.heard) < _MOST_CAPTURES:
+        if nats > -REFUTING_NATS and len(self.heard) < _MOST_CAPTURES:
             self.heard.append(evidence)
         center, layout = evidence.capture.center, self._layout
         if abs(center - self.center) >= layout.apart:
@@ -97,7 +98,7 @@ class Suspect:
 
     def _on_falling_silent(self, evidence: Evidence) -> Verdict:
         """It may only seem to have ended, because the passband or its slope is now judged anew."""
-        alarm = self.heard[0]
+        alarm = self.alarm
         error = math.sqrt(1 / alarm.capture.looks + 1 / evidence.capture.looks)
         least_fall = max(1 + self._level / 2, math.exp(_FALL_SIGMAS * error))
         if min(alarm.fall(evidence, self.slot), 1 + self.snr) < least_fall:

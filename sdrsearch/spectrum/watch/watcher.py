@@ -218,14 +218,14 @@ class Watcher:
                 pass
             elif suspect.verdict is None:
                 return
-            elif suspect.verdict is Verdict.BURST and suspect.on_shoulder:
-                pass  # it may have been an alias
             elif self._is_receivers_own(suspect):
                 self._learn_from(suspect)
             else:
                 if not (outline := self._tracer.outline(suspect)):
                     return
-                if emitter := self.roster.admit(outline, self.now_s, 2 * self.patrol.pass_s):
+                if suspect.verdict is Verdict.BURST and suspect.on_shoulder:
+                    pass  # it may have been an alias
+                elif emitter := self.roster.admit(outline, self.now_s, 2 * self.patrol.pass_s):
                     news.appeared.append((emitter, suspect.verdict is Verdict.BURST))
                 elif outline.is_swell and not self.roster.taken[suspect.slot]:
                     self._scales.swells.refute(outline.group.snr)
