@@ -87,7 +87,7 @@ def test_users_text_stays_text(page, serve, found, altered):
     markup = "<i>roof & mast</i>"
     run = altered(
         found,
-        lambda text: text.replace('"notes":[]', f'"notes":["{markup}"]').replace(
+        lambda text: re.sub(r'"notes":\[.*?\]', f'"notes":["{markup}"]', text).replace(
             "simulated radio", markup
         ),
     )
