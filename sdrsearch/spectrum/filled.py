@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sdrsearch.spectrum.layout import Floats, Indices
+from sdrsearch.spectrum.layout import Floats
 
 if TYPE_CHECKING:
-    from sdrsearch.spectrum.survey import Survey
+    from sdrsearch.spectrum.survey import Row, Survey
 
 _STEP_DB = 1.5
 """Floors that differ by more than this may differ by a signal. Half way to 3 dB."""
@@ -30,28 +30,37 @@ _FALL_DB = 1.3
 class Carried:
     """What the way from a signal's edge says of one tuning."""
 
-    lowest_db: float
-    """What its quietest energies would be without the signal."""
-    gain_db: float
-    """The gain at the edge."""
+    edge: "Row"
+    """A tuning there that hears the true floor."""
     tunings: float = 0.0
+    """How far away that is."""
+    drift_db: float = 0.0
+    """How much the floor has risen since."""
     lift_db: float = 0.0
-    """Its own floor over the true one."""
+    """This tuning's own floor over the true one."""
     highest_lift_db: float = 0.0
 
 
-def carry_floors(survey: "Survey", rows: Indices) -> None:
-    """Follow up the steps in the floor among these rows, nearest to an edge first."""
-    order = rows[np.argsort(survey.centers[rows], kind="stable")]
+def carry_floors(survey: "Survey", weighed: range) -> None:
+    """Follow up the steps in the floor beside these newly weighed rows, nearest an edge first."""
+    centers, width = survey.centers, survey.layout.width
+    near = np.arange(len(centers))
+    if weighed.start:
+        near = near[np.abs(centers[:, None] - centers[weighed.start :]).min(axis=1) < width]
+    order = near[np.argsort(centers[near], kind="stable")]
     steps = np.flatnonzero(np.abs(np.diff(survey.floors_db[order])) > _STEP_DB)
     lows = {low for at in {*order[steps], *order[steps + 1]} for low in _steps_from(survey, at, -1)}
-    queue = sorted(_place_in_queue(survey, low) for low in lows)
+    queue, changed = sorted(_place_in_queue(survey, low) for low in lows), set(weighed)
     while queue:
         low = heapq.heappop(queue)[-1]
+        highs = [high for high in _steps_from(survey, low, +1) if {low, high} & changed]
+        if not highs:
+            continue
         source = survey.rows[low].carried or _at_an_edge(survey, low)
-        for high in _steps_from(survey, low, +1):
+        for high in highs:
             if carried := _carried(survey, source, low, high):
                 survey.lower_floor(high, carried)
+                changed.add(high)
                 heapq.heappush(queue, _place_in_queue(survey, high))
 
 
@@ -86,38 +95,45 @@ def _at_an_edge(survey: "Survey", index: int) -> Carried:
     """From this row, or an empty overlapping one with the same floor that hears more of it."""
     alike = np.abs(survey.floors_db - survey.floors_db[index]) < _STEP_DB
     alike &= np.abs(survey.centers - survey.centers[index]) < survey.layout.width
-    beside: list[int] = np.flatnonzero(alike).tolist()
-    empty = [at for at in beside if np.median(survey.over_floor(at)) < 1.2]
-    quietest = min((survey.rows[at] for at in (index, *empty)), key=lambda row: row.lowest_db)
-    return Carried(quietest.lowest_db, quietest.capture.gain_db)
+    beside: list[int] = sorted(np.flatnonzero(alike), key=lambda at: survey.rows[at].lowest_db)
+    quietest = next(at for at in beside if at == index or _median_db(survey.over_floor(at)) < 0.8)
+    return Carried(survey.rows[quietest])
 
 
 def _carried(survey: "Survey", source: Carried, low: int, high: int) -> Carried | None:
     """None if the high row's floor is a true one, or cannot be shown not to be."""
-    row = survey.rows[high]
+    row, edge, width = survey.rows[high], source.edge, survey.layout.width
     # At a lower gain the converter's noise alone may raise the floor by the difference.
-    if row.lowest_db - source.lowest_db < _STEP_DB + max(source.gain_db - row.capture.gain_db, 0):
+    backed_off_db = max(edge.capture.gain_db - row.capture.gain_db, 0)
+    if row.lowest_db - edge.lowest_db - source.drift_db < _STEP_DB + backed_off_db:
         return None  # it hears the floor for itself somewhere
     in_low, in_high = _shared_slots(survey, low, high)
     raised_db = _median_db(in_low / in_high)
     if raised_db < max(_STEP_DB, 5 * _error_db(survey, (low, high), len(in_low) / 2)):
         return None
-    before_db = row.carried.lift_db if row.carried else 0.0
+    had_db = row.carried.lift_db if row.carried else 0.0
     step_db = float(survey.floors_db[high] - survey.floors_db[low])
-    apart = abs(survey.centers[high] - survey.centers[low]) / survey.layout.width
-    tunings, drift_db = source.tunings + apart, 0.0
+    change_db = step_db + had_db - source.lift_db
+    tunings = abs(row.capture.center - edge.capture.center) / width
+    drift_db = source.drift_db
     if source.lift_db:  # a slow change under a signal is the floor's
-        most_db = _DRIFT_DB * apart + _JITTER_DB
-        drift_db = min(max(step_db + before_db - source.lift_db, -most_db), most_db)
+        apart = abs(survey.centers[high] - survey.centers[low]) / width
+        drift_db += _within(change_db, _DRIFT_DB * apart + _JITTER_DB)
+        drift_db = _within(drift_db, _DRIFT_DB * tunings)
+    step_db -= drift_db - source.drift_db
     # Where both agree, take the floors' own ratio: it adds no error along a chain.
-    lift_db = before_db + (step_db - drift_db if step_db - drift_db < raised_db + 1 else raised_db)
+    more_db = step_db if step_db < raised_db + 1 else raised_db
     # Past the far edge, what is left may be no more than the way there got wrong.
-    fall_db = max(source.highest_lift_db - lift_db - drift_db, _median_db(in_high) - before_db)
-    fallen = source.lift_db > 0 and fall_db > _FALL_DB
-    if lift_db - before_db < _STEP_DB + fallen * min(_DRIFT_DB * tunings, 3 * _STEP_DB):
+    fall_db = max(source.highest_lift_db - more_db, -change_db, _median_db(in_high))
+    in_doubt = had_db > 0 or (source.lift_db > 0 and fall_db > _FALL_DB)
+    if more_db < _STEP_DB + in_doubt * min(_DRIFT_DB * tunings, 3 * _STEP_DB):
         return None
-    highest_db = max(source.highest_lift_db, lift_db)
-    return Carried(source.lowest_db + drift_db, source.gain_db, tunings, lift_db, highest_db)
+    lift_db = had_db + more_db
+    return Carried(edge, tunings, drift_db, lift_db, max(source.highest_lift_db, lift_db))
+
+
+def _within(value: float, most: float) -> float:
+    return min(max(value, -most), most)
 
 
 def _shared_slots(survey: "Survey", low: int, high: int) -> tuple[Floats, Floats]:
@@ -130,7 +146,7 @@ def _shared_slots(survey: "Survey", low: int, high: int) -> tuple[Floats, Floats
 
 
 def _median_db(ratios: Floats) -> float:
-    return 10 * math.log10(np.median(ratios))
+    return 10 * math.log10(np.sort(ratios)[len(ratios) // 2])
 
 
 def _error_db(survey: "Survey", rows: tuple[int, int], bins: float) -> float:

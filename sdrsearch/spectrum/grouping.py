@@ -111,11 +111,15 @@ def is_a_skirt(first: int, stop: int, snr: Callable[[slice], Floats], searched: 
     `snr` and `searched` are by slot.
     """
     peak = snr(slice(2 * first, 2 * stop, 2)).max()
-    return any(
-        snr(slice(low, low + 5)).max(initial=0) > 12 * peak
-        for beside, low in ((2 * first - 2, 2 * first - 6), (2 * stop, 2 * stop))
-        if not (0 <= beside < len(searched) and searched[beside])
-    )
+    for last, outward in ((2 * first, -1), (2 * stop - 2, 1)):
+        if 0 <= last + 2 * outward < len(searched) and searched[last + 2 * outward]:
+            continue
+        low = min(last, last + 6 * outward)
+        beyond = snr(slice(low, low + 7))[::outward]
+        stronger = np.flatnonzero(beyond > 12 * peak)
+        if len(stronger) and beyond[: stronger[0] + 1].min() > peak / 3:  # no gap between
+            return True
+    return False
 
 
 def peak_level(snr: Floats, looks: Floats) -> float:

@@ -180,6 +180,9 @@ def _noise_only(levelled: Floats, looks: Floats, busy: Mask, slack: float) -> Ma
     share = _EMPTY / 2
     sigmas = NormalDist().inv_cdf((int(share * (len(looks) - 1)) + 0.63) / (len(looks) + 0.26))
     shape = low_quantile(levelled / energy_quantile(looks, sigmas), share, axis=0)
+    # A tuning that hears the floor at just one end would pass for a filter that falls away there.
+    mirrored = np.minimum(shape[:, ::-1], 1)
+    shape = np.where(shape < mirrored / 2, mirrored, shape)
     shape_looks = 2 * float(np.median(looks))
     for _ in range(2):
         both = 1 / (1 / looks + 1 / shape_looks)

@@ -80,6 +80,7 @@ class Survey:
         self._fitted_rows_at: Counter[float] = Counter()
         self._looks = self._fitted_looks = 0.0
         self._worth: dict[float, Floats] = {}
+        self._flattened: dict[int, Floats] = {}
         self._changed: list[slice] = []
 
     def log_hit(self, slots: slice) -> Floats:
@@ -141,8 +142,7 @@ class Survey:
         for index in new:
             self._note_busy(self.rows[index])
         self._weigh_all(new)
-        near_new = np.abs(self.centers[:, None] - self.centers[new.start :]).min(axis=1)
-        carry_floors(self, np.flatnonzero(near_new < self.layout.width))
+        carry_floors(self, new)
 
     def refresh(self) -> bool:
         """Refit, if enough is new to be worth the time. Returns whether it did."""
@@ -160,11 +160,12 @@ class Survey:
             gain: self._fit(gain, indices) for gain, indices in self._by_gain(everything).items()
         }
         self._worth.clear()
+        self._flattened.clear()
         self._fitted_looks, self._fitted_rows_at = self._looks, self._rows_at.copy()
         for center in set(self.centers.tolist()):
             self._sums[:, self._heard_from(center)] = 0
         self._weigh_all(everything)
-        carry_floors(self, np.arange(len(self.rows)))
+        carry_floors(self, everything)
 
     def _by_gain(self, indices: range) -> dict[float, list[int]]:
         by_gain: dict[float, list[int]] = {}
@@ -184,9 +185,13 @@ class Survey:
 
     def _note_busy(self, row: Row) -> None:
         """A row's own evidence is left out, or its floor would come from its lowest noise."""
-        others = self._sums[: Term.LOOKS + 1, self._heard_from(row.capture.center)]
-        excess, looks = others if row.terms is None else others - row.terms[: Term.LOOKS + 1]
-        least = np.maximum(3 * np.sqrt(np.maximum(looks, 1)), looks * (self.least_level / 4))
+        others = self._sums[:, self._heard_from(row.capture.center)]
+        others = others if row.terms is None else others - row.terms
+        excess, looks, level = others[Term.EXCESS], others[Term.LOOKS], self.least_level
+        if row.carried:  # where it is evenly filled, it still shows the passband's shape
+            excess = (others[Term.SNR_SUM] + looks) / 10 ** (row.carried.lift_db / 10) - looks
+            level = 1.0
+        least = np.maximum(3 * np.sqrt(np.maximum(looks, 1)), looks * (level / 4))
         row.busy = (excess > least) & (not self.pooled)
 
     def _fit(self, gain_db: float, indices: list[int]) -> Passband:
@@ -199,8 +204,7 @@ class Survey:
             np.array([capture.energies for capture in captures]),
             np.array([capture.looks for capture in captures]),
             np.array([capture.center for capture in captures]),
-            # A filled tuning still shows the passband's shape.
-            np.array([row.busy & (not row.carried) for row in rows]),
+            np.array([row.busy for row in rows]),
             tolerance=self.least_level / 4,
             calibration=self.calibrations.get(gain_db),
         )
@@ -266,5 +270,7 @@ class Survey:
         """A row's energies over the noise that it would hear alone."""
         row = self.rows[index]
         capture, passband = row.capture, self.passbands[row.capture.gain_db]
-        energies = passband.untilted(capture.energies[None], np.array([capture.looks]))[0]
-        return np.asarray(energies / (row.floor * passband.shape))
+        if index not in self._flattened:
+            energies = passband.untilted(capture.energies[None], np.array([capture.looks]))[0]
+            self._flattened[index] = energies / passband.shape
+        return np.asarray(self._flattened[index] / row.floor)

@@ -13,6 +13,7 @@ from sdrsearch.spectrum.layout import Query, runs_of
 from sdrsearch.spectrum.search import Answer, BandSearch
 
 _NOT_SEARCHED = np.float32(1e30)
+_TUNINGS_BEFORE_NONE = 18
 _NEAR_TILES, _FARTHEST_TILES = 12, 64
 """How far to look for a lower floor, in case a signal fills every tuning near the channel."""
 
@@ -73,7 +74,8 @@ class VacancySearch(BandSearch):
         chosen = self._chosen() if exhausted or self.goal.count else []
         if not exhausted and len(chosen) != self.goal.count:
             return None
-        if query := self._learn_passband():
+        # Channels that have passed for the passband can make every gap look taken.
+        if query := self._learn_passband(least_tunings=0 if chosen else _TUNINGS_BEFORE_NONE):
             return query
         if exhausted and (check := self._check_what_blocks()):
             return check if isinstance(check, Query) else self._conclude()
