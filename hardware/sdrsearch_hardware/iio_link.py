@@ -47,6 +47,10 @@ class Attribute(NamedTuple):
     output: bool = False
 
 
+_UNRESTORED: dict[tuple[str, str], tuple[dict[Attribute, str], dict[Attribute, float]]] = {}
+"""How each unit that was lost had been found, for when this process opens it again."""
+
+
 class Refused(InputError):
     """The device answered, and will not take the value."""
 
@@ -71,7 +75,6 @@ class IioLink:
         self._context: Any = None
         self._handles: dict[Attribute, Any] = {}
         self._devices: dict[str, Any] = {}
-        self._found: dict[Attribute, str] = {}
         self._written: dict[Attribute, str] = {}
         self._failure = ""
         try:
@@ -82,6 +85,8 @@ class IioLink:
                 "and that no other program holds it; `sdrsearch devices` lists what is there"
             ) from None
         self.details: dict[str, str] = dict(self.context.attrs)
+        self._unit = uri, self.details.get("hw_serial", "")
+        self._found, self._first_read = _UNRESTORED.pop(self._unit, ({}, {}))
 
     def _connect(self) -> None:
         self._context = self.iio.Context(self.uri)
@@ -138,6 +143,10 @@ class IioLink:
     def read_number(self, attribute: Attribute) -> float:
         return numbers_in(self.read(attribute))[0]
 
+    def as_found(self, attribute: Attribute) -> float:
+        """Its value before any change, for a setting that takes more than a write to put back."""
+        return self._first_read.setdefault(attribute, self.read_number(attribute))
+
     def write(self, attribute: Attribute, value: object) -> None:
         self._written.pop(attribute, None)
         try:
@@ -171,7 +180,8 @@ class IioLink:
         self.retrying(first)
         while self._found:
             with suppress(Refused):  # one value that no longer fits must not strand the others
-                self.retrying(partial(self.write, *self._found.popitem()))
+                self.retrying(partial(self.write, *next(reversed(self._found.items()))))
+            self._found.popitem()
 
     def retrying(self, action: Callable[[], Result]) -> Result:
         """Do it, on a new connection after each failure: a late reply would confuse the old one."""
@@ -206,12 +216,13 @@ class IioLink:
                 self.restore(first)
         except (RadioError, Refused) as error:
             if self._found:
+                _UNRESTORED[self._unit] = self._found, self._first_read
                 logging.getLogger("sdrsearch").warning(
                     "The %s's settings could not be put back, so power-cycle it: %s",
                     self.name,
                     error,
                 )
         finally:
-            self._found.clear()
+            self._found, self._first_read = {}, {}
             self._failure = ""
             self._disconnect()

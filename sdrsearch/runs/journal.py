@@ -58,6 +58,11 @@ _ENCODER = json.JSONEncoder(default=_encode, separators=(",", ":"))
 _DECODER = json.JSONDecoder(object_hook=_decode)
 
 
+def parse_line(line: bytes) -> Record:
+    record: Record = _DECODER.decode(line.decode())
+    return record
+
+
 class JournalWriter:
     """Appends events. Each is handed to the system at once, so a killed process loses none."""
 
@@ -164,7 +169,7 @@ def _read(path: Path, prefix: bytes = b"") -> Iterator[Record]:
                 # A line with no ending was torn by a kill or a full disk.
                 if line.endswith(b"\n") and line.startswith(prefix):
                     try:
-                        yield _DECODER.decode(line.decode())
+                        yield parse_line(line)
                     except (ValueError, TypeError, RecursionError) as error:
                         raise InputError(f"{path}, line {number} is damaged: {error}") from error
     except OSError as error:

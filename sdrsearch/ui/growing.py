@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from sdrsearch.runs.journal import _DECODER, JOURNAL_NAME, MAX_LINE_BYTES, Record
+from sdrsearch.runs.journal import JOURNAL_NAME, MAX_LINE_BYTES, Record, parse_line
 
 ENDINGS = ("finished", "stopped")
 
@@ -39,7 +39,7 @@ class GrowingJournal:
             while name not in ENDINGS:
                 line = file.readline(MAX_LINE_BYTES)
                 if line.endswith(b"\n"):
-                    record = _DECODER.decode(line.decode())
+                    record = parse_line(line)
                     name = record["event"]
                     yield record
                 else:

@@ -43,9 +43,9 @@ class Controls:
         check_hz("--bandwidth", self.bandwidth_hz, bandwidths_hz)
         self.gain_db = DEFAULT_GAIN_DB if settings.gain_db is None else settings.gain_db
         check_gain(self.gain_db, GAIN_RANGE_DB)
-        self._found_rates = link.read_number(_RATE), link.read_number(_DECIMATED_RATE)
-        self._found_fir_on = bool(link.read_number(_FIR_ON))
-        self._rate_changed = False
+        self._found_rates = link.as_found(_RATE), link.as_found(_DECIMATED_RATE)
+        self._found_fir_on = bool(link.as_found(_FIR_ON))
+        self._rate_changed = any(link.read_number(a) != link.as_found(a) for a in (_RATE, _FIR_ON))
         self._lo_hz = round(link.read_number(_LO))
         self._confirmed_zones: set[int] = set()
 
