@@ -10,6 +10,8 @@ from sdrsearch.spectrum.layout import Mask
 from sdrsearch.spectrum.likelihood import log_ratio
 from sdrsearch.spectrum.survey import Survey
 
+PULSE_WAIT_S = 0.22
+"""How long to listen across an edge for the next pulse. Two Wi-Fi beacons come in it."""
 _ENDING_NATS = 10.0
 _MOST_NATS_A_BIN = 6.0
 """Keeps one strong neighbour from bridging the empty bins before it."""

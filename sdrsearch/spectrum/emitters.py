@@ -9,7 +9,7 @@ import numpy as np
 
 from sdrsearch.spectrum.contrast import WINDOW_LOSS, Term
 from sdrsearch.spectrum.crosscheck import Verdict, cross_check, listening_part_s, second_look
-from sdrsearch.spectrum.edges import Extent, is_cut_off, trace
+from sdrsearch.spectrum.edges import PULSE_WAIT_S, Extent, is_cut_off, trace
 from sdrsearch.spectrum.filled import floor_steps_near
 from sdrsearch.spectrum.grouping import (
     Group,
@@ -31,8 +31,6 @@ _LOOKS_AT_AN_EDGE = 3
 _SECOND_LOOKS = 3
 _PULSE_BINS = 4
 _PULSE_LOOK_S = 0.005
-_PULSE_WAIT_S = 0.22
-"""At each edge. Two Wi-Fi beacons come in it."""
 _BARELY_HEARD_LOOKS = 3
 _TUNINGS_BY_AN_EDGE = 6
 _FINDS_FOR_TRUST = 3
@@ -195,7 +193,7 @@ class EmitterSearch(BandSearch):
 
     def _wait_for_a_pulse(self) -> Query | None:
         """Listen across an edge that may be only where a tuning ended."""
-        layout, most = self.layout, max(_PULSE_WAIT_S, self.goal.listen_s) / _PULSE_LOOK_S
+        layout, most = self.layout, max(PULSE_WAIT_S, self.goal.listen_s) / _PULSE_LOOK_S
         for extent in (find.extent for find in self._finds if find.extent.bins >= _PULSE_BINS):
             for outward, beside in ((-1, extent.first - 1), (1, extent.stop)):
                 waits = self._pulse_waits[beside // 8]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from sdrsearch.spectrum.contrast import Term
 from sdrsearch.spectrum.crosscheck import Verdict
-from sdrsearch.spectrum.edges import Extent, trace
-from sdrsearch.spectrum.grouping import Group, group_emitters
+from sdrsearch.spectrum.edges import PULSE_WAIT_S, Extent, trace
+from sdrsearch.spectrum.grouping import Group, group_emitters, is_a_skirt, peak_level
 from sdrsearch.spectrum.layout import Floats, Indices, Layout, Mask, runs_of
 from sdrsearch.spectrum.likelihood import log_ratio
 from sdrsearch.spectrum.survey import Survey
@@ -19,8 +19,6 @@ from sdrsearch.spectrum.watch.evidence import Evidence
 from sdrsearch.spectrum.watch.suspects import CONFIRMING_NATS, REFUTING_NATS, Suspect
 
 _LOOKS_AT_AN_EDGE = 2
-_PULSE_WAIT_S = 0.22
-"""At each look, where a signal runs on beyond what was heard. Two Wi-Fi beacons come in it."""
 _SKIRT = 12.0
 _EDGE_BINS = 5
 _NOTCH_BINS = 3
@@ -136,7 +134,7 @@ class Tracer:
                     # What is too low to fill a tuning may be a filled one that was misjudged.
                     near = float(np.median(snr[::-outward][: aside // 2]))
                     look.least_snr = (near if near > 2 else suspect.typical_snr) / _SKIRT
-                    look.wait_s = _PULSE_WAIT_S
+                    look.wait_s = PULSE_WAIT_S
                 return look
         return None
 
@@ -176,7 +174,6 @@ class Tracer:
         return Outline(group, slots, self._sheet.snr(slots), spills_in, sigmas < _SHARP_SIGMAS)
 
     def _level(self, earliest: Evidence, slots: slice) -> float:
-        """The mean over the bins within 3 dB of it. The highest of many noisy bins reads high."""
         total, looks = self._sheet.sums[[Term.SNR_SUM, Term.LOOKS], slots]
         # The first capture was chosen for being high, and may have begun before the signal did.
         offsets = np.arange(slots.start, slots.stop) - earliest.first
@@ -187,11 +184,8 @@ class Tracer:
         least = np.where(free, snr - 2 * (1 + np.abs(snr)) / np.sqrt(looks + first[1]), -np.inf)
         peak = int(np.argmax(least))
         free &= np.arange(len(snr)) % 2 == peak % 2
-        level = float(snr[peak])
-        for _ in range(3):
-            if (top := free & (snr >= level / 2)).any():
-                level = float(total[top].sum() / looks[top].sum())
-        return level
+        free[peak] = True
+        return peak_level(snr[free], looks[free])
 
     def _sharpest_edge(self, slot: int, first: int, stop: int) -> tuple[float, int]:
         """By how many deviations the level falls across it as no swell does, and its slot."""
@@ -218,8 +212,11 @@ class Tracer:
 
     def _spills_in(self, suspect: Suspect, group: Group) -> bool:
         alarm = suspect.alarm
-        near = np.r_[2 * group.first - 6 : 2 * group.first, 2 * group.stop - 1 : 2 * group.stop + 5]
-        watched = self._searched.take(near, mode="clip") & (near % self._layout.slots == near)
-        offsets = near[~watched] - alarm.first
-        offsets = offsets[(offsets >= 0) & (offsets < self._layout.width)]
-        return bool(alarm.snr[offsets].max(initial=0) > _SKIRT * max(group.snr, suspect.snr))
+
+        def snr(slots: slice) -> Floats:
+            """As the alarm heard it, since the sheet holds nothing outside the band."""
+            offsets = np.arange(slots.start, slots.stop, slots.step) - alarm.first
+            heard = offsets % self._layout.width == offsets
+            return np.where(heard, alarm.snr.take(offsets, mode="clip"), group.snr)
+
+        return is_a_skirt(group.first, group.stop, snr, self._searched)
