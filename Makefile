@@ -19,7 +19,7 @@ lint: .venv/.development
 	$(BIN)/lint-imports
 
 benchmarks: .venv/.development
-	$(BIN)/pip install --quiet torch
+	$(BIN)/pip install --quiet torch==2.13.0
 	$(INSTALL) --group benchmarks
 	$(ONE_THREAD) $(BIN)/python benchmarks/run_all.py $(BENCHMARK_ARGS)
 

@@ -186,7 +186,7 @@ def compare(pipe, name, levels_db, design, rng):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one run at mixed levels")
-    parser.add_argument("--runs", type=int, default=14, help="for each level")
+    parser.add_argument("--runs", type=int, default=20, help="for each level")
     arguments = parser.parse_args()
     runs = 1 if arguments.quick else arguments.runs
     pipe, far_end = multiprocessing.Pipe()

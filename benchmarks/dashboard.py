@@ -84,7 +84,7 @@ def browser_times_s(browser, session, steps):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--frames", type=int, default=15)
+    parser.add_argument("--frames", type=int, default=5)
     arguments = parser.parse_args()
     quick = arguments.quick
     print(f"--ui adds {share_of_a_watch(1 if quick else 8):.1%} to a watch's own CPU time")

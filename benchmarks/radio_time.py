@@ -41,29 +41,33 @@ def report(name, times_s, wrong, host_s):
     print(
         f"{name:24} {mean_s:7.3f} s ±{spread:.0%}   {sweep_s / mean_s:5.2f}x the sweep, "
         f"{sweep_s / 2 / mean_s:5.2f}x one that stops at its first hit   "
-        f"wrong {error_rate(wrong)}   host {host_s / len(times_s):.3f} s"
+        f"wrong {error_rate(wrong)} of {len(wrong)}   host {host_s / len(times_s):.3f} s"
     )
+
+
+def measure(policy, case, runs, arguments):
+    began_s, times_s, wrong = time.process_time(), [], []
+    for seed, scene in scenes(case, max(runs, 3), arguments.seed):
+        result = search(scene, seed, min_snr=MIN_SNR_DB, policy=policy, draw=not arguments.iq)
+        times_s.append(result.radio_time_s)
+        wrong.append(is_wrong(result, scene))
+    report(f"{policy} {case}", times_s, wrong, time.process_time() - began_s)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--quick", action="store_const", const=12, dest="runs")
+    parser.add_argument("--runs", type=int, default=1500, help="a fifteenth for the slow rows")
+    parser.add_argument("--quick", action="store_const", const=30, dest="runs")
     parser.add_argument("--seed", type=int, default=1_000_000)
-    parser.add_argument("--policies", nargs="+", default=["sortpm-plus"])
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
+    parser.add_argument("--others", nargs="*", default=["hiepm", "sortpm", "singleton", "sweep"])
     parser.add_argument("--iq", action="store_true", help="make IQ in place of drawn energies")
     arguments = parser.parse_args()
     print(f"ideal sweep: {ideal_sweep_s():.2f} s")
-    for policy in arguments.policies:
-        for case in arguments.cases:
-            began_s, times_s, wrong = time.process_time(), [], []
-            for seed, scene in scenes(case, arguments.runs, arguments.seed):
-                options = {"min_snr": MIN_SNR_DB, "policy": policy, "draw": not arguments.iq}
-                result = search(scene, seed, **options)
-                times_s.append(result.radio_time_s)
-                wrong.append(is_wrong(result, scene))
-            report(f"{policy} {case}", times_s, wrong, time.process_time() - began_s)
+    for case in arguments.cases:
+        measure("sortpm-plus", case, arguments.runs // (1 if CASES[case] else 15), arguments)
+    for policy in arguments.others:
+        measure(policy, "mixed", arguments.runs // 15, arguments)
 
 
 if __name__ == "__main__":
