@@ -5,6 +5,7 @@ Every pytest run loads this module, so the rest of the package is imported only 
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 from importlib.util import find_spec
@@ -97,7 +98,11 @@ def _sdrsearch_serve(
         served.append(serving.enter_context(emulator))
         return served[-1]
 
-    monkeypatch.setattr(PlutoStream, "clock", lambda _: sum(each.radio_time_s for each in served))
+    def clock(stream: PlutoStream) -> float:
+        times_s = [each.radio_time_s for each in served if each.uri == stream._link.uri]
+        return times_s[-1] if times_s else time.perf_counter()
+
+    monkeypatch.setattr(PlutoStream, "clock", clock)
     with ExitStack() as serving:
         yield serve
 

@@ -88,7 +88,7 @@ def test_an_overload_is_one_emitter(find):
 
 def test_a_pulled_cable_exits_4_with_the_run_stored(cli, emulated_pluto, monkeypatch):
     monkeypatch.setattr(iio_link, "TIMEOUT_S", 0.4)
-    emulator = emulated_pluto(Scene(receiver=PLUTO), faults=["unplug:6"])  # 2 are its trial
+    emulator = emulated_pluto(Scene(receiver=PLUTO), faults=["unplug:8"])  # 4 are its trial
     outcome = cli("find", "--radio", f"pluto:{emulator.uri}", *BAND, "--out", "run")
     assert outcome.code == 4 and "lost the Pluto" in outcome.err
     assert sum(event["event"] == "capture" for event in sdrsearch.load_run("run").events()) == 3

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from sdrsearch.beams.beam import Beam
 from sdrsearch.errors import InputError, RadioError
 from sdrsearch.jobs.calibrate_phaser import calibrate_phaser
-from sdrsearch_hardware.arrays import phaser_calibration, phaser_source
+from sdrsearch_hardware.arrays import phaser_board, phaser_calibration, phaser_source
 from sdrsearch_hardware.arrays.array import ArraySettings
 from sdrsearch_hardware.arrays.contract import ArrayContract
 from sdrsearch_hardware.arrays.phaser import open_array
@@ -201,3 +202,12 @@ def test_calibrations_are_kept_and_the_newest_is_used(tmp_path):
     with pytest.raises(InputError, match="already exists"):
         phaser_calibration.store(new, first)
     assert phaser_calibration.load(first) == old
+
+
+def test_the_pll_has_time_to_lock_after_each_change(emulated_phaser, monkeypatch):
+    waits_s = []
+    with closing(PhaserReceiver(emulated_phaser().uri, RadioSettings())) as receiver:
+        monkeypatch.setattr(phaser_board, "time", SimpleNamespace(sleep=waits_s.append))
+        for center_hz in (10.1e9, 10.1e9, 10.2e9):
+            receiver.tune(center_hz)
+    assert waits_s == [2e-3, 2e-3]

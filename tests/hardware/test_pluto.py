@@ -1,12 +1,15 @@
 """The Pluto driver, through the real pyadi-iio and libiio, against the emulator."""
 
+import itertools
 import os
 import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import closing
 from itertools import pairwise
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,6 +18,7 @@ import pytest
 from sdrsearch.errors import InputError, RadioError
 from sdrsearch_hardware import iio_link, pluto
 from sdrsearch_hardware.contract import RadioContract
+from sdrsearch_hardware.pluto import stream
 from sdrsearch_hardware.power import Welch
 from sdrsearch_hardware.radio import RadioSettings
 from sdrsearch_sim.emulators.buffers import KernelBuffers
@@ -123,7 +127,7 @@ def test_takes_no_more_samples_than_it_needs(emulated_pluto):
         for step, samples in enumerate([4000, 40_000, 8000, 8000]):
             radio.tune(430e6 + step * 3e6)
             list(radio.capture(samples))
-        trying_a_kept_buffer_s = 2 * 1280 / 4e6
+        trying_a_kept_buffer_s = 4 * 1280 / 4e6
         expected_s = 60_000 / 4e6 + 4 * 2e-3 + trying_a_kept_buffer_s
         assert emulator.radio_time_s - before_s == pytest.approx(expected_s, rel=0.01)
 
@@ -143,6 +147,63 @@ def test_a_buffer_spans_retunes_only_if_that_is_safe(emulated_pluto, monkeypatch
             assert strongest_line(radio)[0] == pytest.approx(offset_hz, abs=1e3)
         assert (emulator.requests - before == 2) != reads_ahead  # the LO, and the samples
         assert emulator.chip.gains_db == [radio.gain_db] == [50]
+
+
+def requests_of_a_hop(emulator):
+    with opened(emulator) as radio:
+        for step in range(3):
+            before = emulator.requests
+            radio.tune(430e6 + step * 1e6)
+            list(radio.capture(4000))
+        return emulator.requests - before
+
+
+def test_a_buffer_still_being_read_ahead_does_not_pass_for_fresh(emulated_pluto, monkeypatch):
+    """It hears a quick change of gain, and is stale only once it has had the time to fill."""
+    opened_buffers = []
+
+    def open_buffer(buffers, *shape, plain=KernelBuffers.open):
+        plain(buffers, *shape)
+        opened_buffers.append(buffers)
+
+    def sleep(seconds):
+        if (buffers := opened_buffers[-1])._samples / 4e6 <= seconds and not buffers._filled:
+            buffers._filled.append(buffers._now())
+
+    monkeypatch.setattr(KernelBuffers, "open", open_buffer)
+    monkeypatch.setattr(stream, "time", SimpleNamespace(sleep=sleep, monotonic=time.monotonic))
+    assert requests_of_a_hop(emulated_pluto(CARRIER)) > 2
+
+
+@pytest.mark.parametrize("burst_at", [2, 3, 4])
+def test_a_burst_does_not_pass_for_a_step_in_gain(emulated_pluto, monkeypatch, burst_at):
+    reads = itertools.count()
+
+    def read(buffers, plain=KernelBuffers.read):
+        buffers._refills_ahead = True
+        counts = np.frombuffer(plain(buffers), "<i2")
+        if next(reads) == burst_at:
+            counts = np.random.default_rng(0).integers(-2000, 2000, len(counts)).astype("<i2")
+        return counts.tobytes()
+
+    monkeypatch.setattr(KernelBuffers, "read", read)
+    assert requests_of_a_hop(emulated_pluto(CARRIER)) > 2
+
+
+def test_a_buffer_left_unread_does_not_span_a_retune(emulated_pluto, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with opened(emulated_pluto(CARRIER)) as radio:
+        radio.tune(914e6)
+        for samples in (4000, 4000):
+            list(radio.capture(samples))
+        radio.tune(914e6)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(stream.PlutoStream, "_refill", interrupt)
+            strongest_line(radio)
+        radio.tune(915.5e6)
+        assert strongest_line(radio)[0] == pytest.approx(-0.5e6, abs=1e3)
 
 
 @pytest.mark.parametrize("faults", [[], ["overflow:30"], ["disconnect:30"]])

@@ -4,6 +4,7 @@ It is driven by attribute, not through `adi.CN0566`, whose constructor sleeps fo
 LO to the transmit mixer and cannot be undone.
 """
 
+import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -19,6 +20,7 @@ PLL_DIVIDER = 4
 ELEMENT_MAPS = {"BEAM0": (7, 8, 5, 6), "BEAM1": (3, 4, 1, 2)}
 """The element on each of a chip's channels, as numbered on the board."""
 
+_PLL_LOCK_S = 2e-3  # its write returns before it has locked
 _PLL = partial(Attribute, "adf4159", channel="altvoltage0", output=True)
 _PINS = "one-bit-adc-dac"
 # The LO comes from the board's PLL and stays out of the transmit path.
@@ -91,8 +93,8 @@ class Board:
         self._link.retrying(self._write_pll)
 
     def _write_pll(self) -> None:
-        if self._pll_hz is not None:
-            self._link.change(_PLL("frequency"), self._pll_hz)
+        if self._pll_hz is not None and self._link.change(_PLL("frequency"), self._pll_hz):
+            time.sleep(_PLL_LOCK_S)
 
     def load(self, phases_deg: Sequence[float], gain_codes: Sequence[int]) -> None:
         """Write what differs from the last beam, and latch each chip once. Code 0 mutes."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sdrsearch_hardware.exits import uninterrupted
 from sdrsearch_hardware.iio_link import TIMEOUT_S, IioLink
 from sdrsearch_hardware.pluto.controls import ADC, GAIN_RANGE_DB, Controls
 from sdrsearch_hardware.power import CLIP_LEVEL
@@ -24,6 +25,7 @@ _LONGEST_AT_ONCE_S = 1.0
 _LONGEST_QUEUED_S = 0.25
 _LEAST_QUEUED_BUFFERS = 64  # so that the few still queued at the end waste little
 _TRIAL_SAMPLES, _CLEAR_STEP = 256, 4
+_READ_AHEAD_S = 0.5e-3  # for the unit to begin a buffer of its own accord
 _BUSY_S = 0.5
 _DEAD_SAMPLES = 64  # even at the least gain, the noise changes a value within so many
 _STATUS_REGISTER, _OVERFLOW_BIT = 0x80000088, 4
@@ -42,6 +44,7 @@ class PlutoStream(Stream):
         self._buffer: Any = None
         self._size = 0
         self._queued = False
+        self._idle = False  # the kernel holds no samples, and is taking none
         self._kernel_buffers: int | None = None
         self._settled = False
         self._fills_on_demand: bool | None = None
@@ -53,7 +56,7 @@ class PlutoStream(Stream):
 
     def flush(self) -> None:
         self._settled = False
-        if self._queued:
+        if not self._idle:
             with self.charged():
                 self._destroy_buffer()
 
@@ -119,24 +122,28 @@ class PlutoStream(Stream):
     def _follows_a_gain_step(self) -> bool:
         """Whether an open buffer is filled only when it is asked for, and so may span a retune.
 
-        That depends on the unit's kernel and server, so it is tried and not assumed.
+        That depends on the unit's kernel and server, so it is tried and not assumed. The gain goes
+        up and down twice, since one burst on the air could pass for one step.
         """
         controls, gain_db = self._controls, self._controls.gain_db
-        try:
-            with self.charged():
-                self.close()
-                controls.set_gain(GAIN_RANGE_DB[0])
-            self._open(_whole_words(self._settling_samples + _TRIAL_SAMPLES), queued=False)
-            quiet = self._refill().var(axis=0).sum()
-        finally:
-            controls.gain_db = gain_db  # for a reconnection to apply
-        with self.charged():
-            controls.set_gain(gain_db)
-        self._settled = False
-        loud = self._refill().var(axis=0).sum()
+        size = _whole_words(self._settling_samples + _TRIAL_SAMPLES)
+        powers: list[float] = []
+        with uninterrupted():
+            try:
+                for step_db in (GAIN_RANGE_DB[0], gain_db) * 2:
+                    with self.charged():
+                        # A buffer that is read ahead must be full, or its end would show the step.
+                        time.sleep(size / self._rate_hz + _READ_AHEAD_S if powers else 0)
+                        controls.set_gain(step_db)
+                    if not powers:
+                        self._open(size, queued=False)
+                    self._settled = False
+                    powers.append(self._refill().var(axis=0).sum())
+            finally:
+                controls.gain_db = gain_db  # for a reconnection to apply
         with self.charged():
             self.close()
-        return bool(loud > _CLEAR_STEP * quiet)
+        return bool(min(powers[1::2]) > _CLEAR_STEP * max(powers[::2]))
 
     def _read_queued(self, size: int) -> Counts:
         adc = self._link.device(ADC)
@@ -166,6 +173,7 @@ class PlutoStream(Stream):
             # The Pluto itself waits for half of the timeout.
             seconds = size / self._rate_hz
             link.set_timeout(TIMEOUT_S + 2 * seconds if seconds > _LONGEST_QUEUED_S else None)
+            self._idle = False
             self._buffer = self._new_buffer(size)
             self._size, self._queued = size, queued
 
@@ -185,6 +193,7 @@ class PlutoStream(Stream):
         self.elapsed_s += self._size / self._rate_hz
         # pyadi-iio's rx() converts sample by sample to complex128, which is many times slower.
         self._buffer.refill()
+        self._idle = not self._queued
         values = np.frombuffer(self._buffer.read(), "<i2")
         if len(values) != 2 * len(self._channels) * self._size:
             raise OSError(errno.EIO, "a buffer came short")
