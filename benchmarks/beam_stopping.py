@@ -33,6 +33,12 @@ def swept_loss_db(array):
     return array.loss_db(max(beams, key=lambda beam: abs(array.measure(beam))))
 
 
+def searched(scene, seeds, **options):
+    results = [align(scene, seed=seed, save=False, **options) for seed in seeds]
+    wrong = [result.status != "found" or result.true_loss_db > 1 for result in results]
+    return np.array([result.pilots for result in results]), wrong
+
+
 def share(flags):
     interval = stats.binomtest(int(np.sum(flags)), len(flags)).proportion_ci()
     return f"{np.mean(flags):.2%} ({interval.low:.2%} to {interval.high:.2%})"
@@ -48,9 +54,7 @@ def main():
         for coherent in (True, False):
             paths = [{"snr_db": snr_db, "fading": fading} for snr_db in snrs_db]
             scene = ArrayScene(array=array, pilot={"coherent": coherent}, paths=paths)
-            results = [align(scene, seed=seed, save=False) for seed in seeds]
-            pilots = np.array([result.pilots for result in results])
-            wrong = [result.status != "found" or result.true_loss_db > 1 for result in results]
+            pilots, wrong = searched(scene, seeds)
             swept = [swept_loss_db(SimulatedArray(scene, seed)) > 1 for seed in seeds]
             print(
                 f"{name}, {'coherent' if coherent else 'power-only'}: {pilots.mean():.1f} ± "
@@ -58,6 +62,14 @@ def main():
                 f"wrong {share(wrong)}; the sweep is wrong {share(swept)}",
                 flush=True,
             )
+    end, paths = {"elements": 8, **ERRORS}, [{"snr_db": 10}, {"snr_db": 7}]
+    for coherent in (True, False):
+        scene = ArrayScene(array=end, transmit=end, pilot={"coherent": coherent}, paths=paths)
+        pilots, wrong = searched(scene, seeds, pilots=1000)
+        print(
+            f"Two ends of 8, errors, 10 and 7 dB, {'coherent' if coherent else 'power-only'}: "
+            f"{pilots.mean():.1f} ± {1.96 * stats.sem(pilots):.1f} pilots; wrong {share(wrong)}"
+        )
 
 
 if __name__ == "__main__":

@@ -45,7 +45,9 @@ _FLAWS: dict[bool, list[tuple[float, float]]] = {
     False: [(1, 1), (0.5, 2), (0.5, 3), (8, 1)],
 }
 _GUESSED_FLOORS = (0.5, 1, 2, 4, 10)
-_BESIDE_FLAW = 3.0
+# A path may leak next to nothing: on a true array, or where the beams at both ends miss it. Unless
+# that is allowed for, any few low readings rule out a rival, even where no beam has looked.
+_BESIDE_FLAWS = (3.0, 0.05)
 _MOST_AT_STAKE = 2  # times the allowed loss; a worse beam is wrong all the same
 _AUDIBLE = 1.5  # the signal that a wide beam should take, over a reading's scatter
 _LEAST_SCATTER = 0.2  # however long the averaging, beams differ in their floors and leaks
@@ -98,7 +100,8 @@ class PowerBelief(Belief):
         if memory:
             self._floor_power = self._floor_power or memory.floor_power
         snrs, weights = self._snr_levels()
-        kinds = [(_BESIDE_FLAW, readings.contrast)] if others else _FLAWS[readings.exact]
+        beside = [(flaw, readings.contrast) for flaw in _BESIDE_FLAWS]
+        kinds = beside if others else _FLAWS[readings.exact]
         floors = _GUESSED_FLOORS if readings.floor_guessed else (1,)
         variance = readings.pattern_variance
         flaws = [(e * variance, power, f) for e, power in kinds for f in floors]

@@ -196,3 +196,16 @@ def test_sweeps_past_the_limits_are_refused(cli, monkeypatch):
     monkeypatch.setattr("sdrsearch_hardware.arrays.tables.MAX_VALUES", 1000)
     np.savez("bytes.npz", power=np.ones((500, 8), np.uint8))
     assert "4000 values" in cli("align", "--array", "bytes.npz").err
+
+
+@pytest.mark.parametrize(
+    ("ends", "snr_db", "runs"),
+    [
+        ({"array": {"elements": 8, **ERRORS}, "transmit": {"elements": 8, **ERRORS}}, 10, 20),
+        ({"array": {"elements": 32, "codebook": "dft"}}, 20, 60),
+    ],
+)
+def test_low_readings_rule_out_no_path_where_no_beam_has_looked(ends, snr_db, runs):
+    scene = ArrayScene(**ends, paths=[{"snr_db": snr_db}, {"snr_db": snr_db - 3}])
+    results = [sdrsearch.align(scene, seed=seed, save=False) for seed in range(runs)]
+    assert sum(result.status != "found" or result.true_loss_db > 1 for result in results) <= 1

@@ -159,12 +159,15 @@ def test_a_large_array_listens_everywhere_before_it_seeks_faint_paths():
 def test_a_weak_reflection_is_not_polished_before_the_stronger_path_is_sought():
     codebook, rng = Codebook.dft(LinearArray(16), 2), np.random.default_rng(0)
     channel = 1.4 * steering(16, -59) + 0.75 * steering(16, 16)
-    for _ in range(12):
-        search = BeamSearch(codebook, noise_power=1, averages=1, pilots=100, seed=rng)
+    pilots = []
+    for _ in range(24):
+        search = BeamSearch(codebook, noise_power=1, averages=1, seed=rng)
         for index in (18, 19, 18, 19):  # it hears the reflection first
             weights = codebook.weights[index]
             search.tell(Beam(weights, index), abs(np.vdot(weights, channel) + noise(rng)) ** 2)
         assert (run(search, channel, rng).status, search.result.beam) == ("found", 0)
+        pilots.append(search.result.pilots)
+    assert np.mean(pilots) < 60  # about 100 if it is
 
 
 def test_a_path_whose_strength_was_misjudged_is_not_split_in_two():
