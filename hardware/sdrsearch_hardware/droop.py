@@ -17,8 +17,9 @@ _TUNINGS, _LEAST_TUNINGS = 20, 10
 _SAMPLES = 2**13
 _CELLS = 65
 _AWAY = np.linspace(-1, 1, _CELLS)
-# In cells, and uneven, or a ripple with the period of the steps would go unseen.
-_SHIFTS = np.sort(np.rint((np.arange(_TUNINGS) ** 2 * 0.618034 % 1 - 0.5) * 1.3 * _CELLS))
+# In cells, and uneven, or a ripple with the period of the steps would go unseen. Out of order,
+# or a level that changes meanwhile would pass for a slope.
+_SHIFTS = np.rint((np.arange(_TUNINGS) ** 2 * 0.618034 % 1 - 0.5) * 1.3 * _CELLS)
 _OFF_DC = np.abs(_AWAY) > 0.15  # nearer in, the receiver's own noise would pass for gain
 _OUTLIERS_DB = (6, 4, 3, 2, 2)  # a burst or a spur; each round of the fit is stricter
 _USUAL_LIFT = 0.15

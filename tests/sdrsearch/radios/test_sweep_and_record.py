@@ -5,6 +5,7 @@ import pytest
 import sigmf
 
 from sdrsearch.jobs.record import Annotation, write_sigmf
+from sdrsearch_hardware.droop import measure_droop
 from sdrsearch_hardware.recordings import open_recording
 from sdrsearch_hardware.sweep_files import read_sweeps
 
@@ -50,6 +51,12 @@ def test_sweep_takes_the_droop_out_of_the_floor_and_of_signals(cli, radio, crowd
     snrs = np.where(np.isin(np.arange(200), channels), 10 ** (snrs_db / 10), 0)[64:128]
     expected = 10**-4.6 * 0.025 * (1 + snrs)
     assert 10 * np.log10(measured / expected) == pytest.approx(0, abs=0.45)
+
+
+def test_a_wide_signal_that_comes_on_meanwhile_is_not_taken_for_a_slope(simulated_radio):
+    emitter = {"center_hz": 435e6, "width_hz": 20e6, "snr_db": -3, "start_s": 0.04}
+    radio = simulated_radio({"receiver": {"preset": "ideal"}, "emitters": [emitter]})
+    assert measure_droop(radio, 435e6).gain_db == pytest.approx(0, abs=0.3)
 
 
 def test_sweep_says_when_the_droop_remains(cli, radio):
