@@ -1,5 +1,6 @@
 """Posteriors over one target. All work in logarithms, so no evidence is lost to underflow."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -10,7 +11,7 @@ from sdrsearch.engine.checks import log_of, normalised
 from sdrsearch.engine.groups import EACH, LOG, SIZE, START, Table, steps
 from sdrsearch.engine.motion import ConstantSpeed, RandomWalk
 from sdrsearch.engine.noise import Noise, evidence
-from sdrsearch.engine.query import Prefix, Query
+from sdrsearch.engine.query import Interval, Prefix, Query
 from sdrsearch.errors import InputError
 
 MAX_LISTED = 2**24
@@ -49,6 +50,9 @@ class Belief(ABC):
     def half_mass_prefix(self) -> Prefix:
         table = self.by_weight()
         return Prefix(table, groups.half_mass_size(table))
+
+    def likeliest_bin(self) -> Query:
+        return Prefix(self.by_weight(), 1)
 
 
 def require_listable(count: int, what: str, remedy: str) -> None:
@@ -126,6 +130,41 @@ class Listed(Belief):
 
     def posterior(self) -> Vector:
         return normalised(self._logs)
+
+
+class Blocked(Listed):
+    """For queries of single bins. It sums blocks of √M bins, so a step need not visit them all."""
+
+    def __init__(self, bins: int, noise: Noise, prior: Vector | None) -> None:
+        super().__init__(bins, noise, prior)
+        self._width = math.isqrt(bins)
+        self._greatest_logs, self._sums = np.zeros((2, math.ceil(bins / self._width)))
+        for block in range(len(self._sums)):
+            self._sum_up(block)
+
+    def _block(self, block: int) -> Vector:
+        return self._logs[block * self._width : (block + 1) * self._width]
+
+    def _sum_up(self, block: int) -> None:
+        logs = self._block(block)
+        self._greatest_logs[block] = greatest = logs.max()
+        self._sums[block] = np.exp(logs - greatest).sum() if greatest > -math.inf else 0
+
+    def update(self, query: Query, measurement: float) -> None:
+        super().update(query, measurement)
+        for block in set((query.bins // self._width).tolist()):
+            self._sum_up(block)
+
+    def best(self) -> list[int]:
+        block = int(self._greatest_logs.argmax())
+        return [block * self._width + int(self._block(block).argmax())]
+
+    def probability(self) -> float:
+        return 1 / float(np.exp(self._greatest_logs - self._greatest_logs.max()) @ self._sums)
+
+    def likeliest_bin(self) -> Query:
+        (index,) = self.best()
+        return Interval(index, index + 1)
 
 
 class Wandering(Listed):

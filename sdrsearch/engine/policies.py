@@ -81,7 +81,7 @@ class Singleton(Policy):
     families = ("any", "intervals", "hierarchy")
 
     def ask(self, belief: Belief, told: int) -> Query:
-        return Prefix(belief.by_weight(), 1)
+        return belief.likeliest_bin()
 
 
 class MaxMi(Policy):

@@ -19,6 +19,7 @@ from sdrsearch.engine.user_policy import Chooser, UserPolicy, checked_indices, l
 from sdrsearch.errors import InputError
 
 MAX_BINS = 2**36
+_BLOCKED_BINS = range(4096, beliefs.MAX_LISTED + 1)  # below, a group for each bin is quicker
 MAX_TARGETS = 1000
 
 
@@ -176,6 +177,8 @@ class Search:
             return beliefs.Travelling(*common, self.motion)
         if isinstance(self.motion, RandomWalk):
             return beliefs.Wandering(*common, self.motion)
+        if type(self._policy) is policies.Singleton and problem.bins in _BLOCKED_BINS:
+            return beliefs.Blocked(*common)
         grouped = self._policy.grouped and problem.allowed.family != "listed"
         return (beliefs.Grouped if grouped else beliefs.Listed)(*common)
 

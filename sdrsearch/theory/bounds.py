@@ -24,6 +24,7 @@ MAX_SIMULATED_CONVERSE = 20_000
 """SortPM is simulated only where the converse is below this many queries."""
 
 _QUERIES_A_TRIAL = 1000
+_DOUBLING_QUERIES = 2000  # a search of this length has so many groups that a query costs double
 _WORTH_COMPILING = 40_000  # queries in all
 _FINE_POINTS = 4096
 
@@ -94,11 +95,11 @@ def sortpm_bound(
     sizes = size_grid((bins + 1) // 2)
     rng = np.random.default_rng(seed)
     counts: list[np.ndarray] = []
-    spent = 0
+    spent = 0.0
     while len(counts) < trials and (spent < trials * _QUERIES_A_TRIAL or len(counts) < 10):
         asked = _sizes_asked(Search(bins, noise, "sortpm", error), rng)
         counts.append(len(asked) - np.searchsorted(np.sort(asked), [0, *sizes], side="right"))
-        spent += len(asked)
+        spent += len(asked) * (1 + min(len(asked), bins) / _DOUBLING_QUERIES)
         if spent * trials > _WORTH_COMPILING * len(counts):
             steps.compile()
     means, errors = np.mean(counts, axis=0), np.std(counts, axis=0, ddof=1) / len(counts) ** 0.5

@@ -352,3 +352,16 @@ for policy in ("sortpm", "sortpm-plus", "hiepm"):
 sys.exit("numba" in sys.modules or "scipy" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_singleton_on_many_bins_asks_for_the_likeliest_and_keeps_bayes_rule():
+    rng = np.random.default_rng(0)
+    expected = rng.random(5000) * (np.arange(5000) > 200)
+    search = Search(5000, GaussianNoise(0.3), "singleton", prior=expected.copy())
+    for step in range(60):
+        query = search.ask()
+        assert list(query) == [expected.argmax()]
+        told = [3, 700, 4999] if step % 7 == 0 else list(query)
+        search.tell(told, answer := rng.normal(0.3, 0.5))
+        expected[told] *= math.exp((answer - 0.5) / (0.3 * len(told)))
+        assert search.result.probability == pytest.approx(expected.max() / expected.sum())
