@@ -45,7 +45,8 @@ class Surface:
         values = self._compressed()
         self.centre = float(values.mean())
         spread = math.sqrt(values.var() + sites.squares.sum() / readings)
-        self.scale = spread if spread > 1e-14 * abs(self.centre) else abs(self.centre) or 1.0
+        scale = spread if spread > 1e-14 * abs(self.centre) else abs(self.centre) or 1.0
+        self.scale = max(scale, 1e-150)  # or its square would be 0
         data = Data(
             sites.points,
             (values - self.centre) / self.scale,

@@ -132,3 +132,11 @@ def test_a_study_says_what_it_set_aside():
     )
     assert "1 set aside as wild" in result.describe()
     assert result.value == pytest.approx(10, abs=0.05)
+
+
+def test_readings_far_out_on_a_tail_do_not_underflow():
+    tuner = Tuner({"x": (0.0, 1.0)}, seed=0)
+    for _ in range(8):
+        params = tuner.ask()
+        tuner.tell(params, 1e-200 * params["x"])
+    assert tuner.estimate.value == pytest.approx(0, abs=1e-140)
