@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -75,7 +75,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 
 
-def read_toml(path: Path, model: type[Model]) -> Model:
+def read_toml(path: Path, model: type[Model], *, may_be_empty: bool = False) -> Model:
     text = read_text(path, MAX_TOML_BYTES)
     check_marks(path, text, "=,.[{", MAX_TOML_MARKS)
     if _LONG_WORD.search(text):
@@ -90,6 +90,8 @@ def read_toml(path: Path, model: type[Model]) -> Model:
         raise InputError(f"{path} is not valid TOML: {error}{hint}") from error
     except RecursionError as error:
         raise InputError(f"{path} nests its values too deeply") from error
+    if not (content or may_be_empty):  # more likely unsaved than meant to give every default
+        raise InputError(f"{path} is empty; set one of {', '.join(_fields(model))}")
     return validate(model, content, str(path))
 
 
@@ -115,8 +117,8 @@ def validate_flags(model: type[Model], given: Mapping[str, Any]) -> Model:
 def _explain(problem: Mapping[str, Any], model: type[BaseModel], as_flag: bool = False) -> str:
     where = ".".join(str(key + 1 if isinstance(key, int) else key) for key in problem["loc"])
     if problem["type"] == "extra_forbidden":
-        near = difflib.get_close_matches(str(problem["loc"][-1]).lower(), _keys(model), n=1)
-        return f"unknown key {where}" + (f" (did you mean {near[0]}?)" if near else "")
+        keys = sorted(_keys_at(model, problem["loc"][:-1]))
+        return f"unknown key {where}{_key_hint(str(problem['loc'][-1]), keys, model)}"
     if as_flag and where:
         where = "--" + str(problem["loc"][0]).replace("_", "-")
     if problem["type"] == "missing":
@@ -129,13 +131,31 @@ def _explain(problem: Mapping[str, Any], model: type[BaseModel], as_flag: bool =
     return f"{where} = {problem['input']!r:.60}: {problem['msg'].lower()}"
 
 
-def _keys(annotation: Any) -> set[str]:
-    """Every key that a model or the models within it accept."""
+def _key_hint(key: str, keys: list[str], model: type[BaseModel]) -> str:
+    if near := difflib.get_close_matches(key.lower(), keys, n=1):
+        return f" (did you mean {near[0]}?)"
+    # In TOML, a key that is written too early or too late lands in the wrong table.
+    misplaced = "it belongs in another table; " * (key in _all_keys(model))
+    return f" ({misplaced}the keys here are {', '.join(keys)})" if keys else ""
+
+
+def _fields(annotation: Any) -> dict[str, Any]:
+    """The keys and their types, for a model or for the models in a list, dict or union."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        fields = annotation.model_fields
-        own = {field.alias or name for name, field in fields.items()}
-        return own.union(*(_keys(field.annotation) for field in fields.values()))
-    return set().union(*map(_keys, getattr(annotation, "__args__", ())))
+        return {f.alias or name: f.annotation for name, f in annotation.model_fields.items()}
+    return {key: kind for part in get_args(annotation) for key, kind in _fields(part).items()}
+
+
+def _keys_at(model: type[BaseModel], place: tuple[str | int, ...]) -> set[str]:
+    fields = _fields(model)
+    for step in place:  # those that are not keys are indices, or names that the user chose
+        fields = _fields(fields.get(str(step))) or fields
+    return set(fields)
+
+
+def _all_keys(annotation: Any) -> set[str]:
+    fields = _fields(annotation)
+    return set(fields).union(*map(_all_keys, fields.values()))
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ def named_radios(options: RadioOptions) -> dict[str, RadioOptions]:
     path = bench_path(options)
     if not (options.bench or os.environ.get("SDRSEARCH_BENCH") or path.exists()):
         return {}
-    return read_toml(path, _Bench).radios
+    return read_toml(path, _Bench, may_be_empty=True).radios
 
 
 def is_live(options: RadioOptions) -> bool:

@@ -100,3 +100,8 @@ class TestRecordedArray(ArrayContract):
     @pytest.fixture
     def array(self):
         return RecordedArray(POWER.T, assumed_codebook(12), row=10)
+
+
+def test_a_spreadsheets_summary_rows_are_not_sweeps(tmp_path):
+    (path := tmp_path / "a.csv").write_text("time,b0,b1\n10:00,1,2\n10:01,3,4\nTotal,4,6\nMean,2,3")
+    assert read_sweeps(path).tolist() == [[1, 2], [3, 4]]

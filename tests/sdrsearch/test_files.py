@@ -34,6 +34,8 @@ def test_tables_as_people_save_them(text):
     ("content", "expected"),
     [
         ("gain_dB = 3", "did you mean gain_db"),
+        ("gain_db = 3\nloudness = 3", r"unknown key loudness \(the keys here are gain_db\)"),
+        ("# to do\n", "is empty; set one of gain_db"),
         ("gain_db = 3,5", "line 1"),
         ("gain_db =\xa03", "no-break spaces"),
         ("gain_db = nan", "finite"),

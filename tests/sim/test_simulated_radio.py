@@ -191,6 +191,10 @@ def test_a_scene_file(tmp_path):
     ("text", "message"),
     [
         ("[[emitters]]\ncentre_hz = 1e8", "did you mean center_hz"),
+        (
+            "[[emitters]]\ncenter_hz = 1e8\nreal_time = true",
+            "another table; the keys here",
+        ),
         ('emitters = [{center_hz = "fast"}]', "write it like"),
         ("emitters = [{center_hz = 1e8, on_s = 1}]", "need period_s"),
         ("emitters = [{center_hz = 1e8, on_s = 2, period_s = 1}]", "longer than"),

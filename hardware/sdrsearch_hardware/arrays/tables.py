@@ -25,6 +25,7 @@ ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
 
 _MARKS = b"\n\r,;\t|"  # line ends, then separators
 _DECIBELS = re.compile(r"(?<![a-z])db(m|i|fs)?(?![a-z])", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|min|max):?", re.IGNORECASE)
 _NOT_A_BEAM = re.compile(r"$|unnamed|angle|az|el|deg|theta|phi|time|date|seq|sweep|row|index|id$")
 
 
@@ -92,7 +93,7 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 def read_table(path: Path) -> Table:
-    """Rows of numbers under an optional title and header."""
+    """Rows of numbers under an optional title and header, without a spreadsheet's summary rows."""
     if path.is_file():
         _check_marks(path)
     rows = _bounded(read_rows(path), path)
@@ -100,12 +101,16 @@ def read_table(path: Path) -> Table:
     first, width = first_rows[0], len(first_rows[0].cells)
     values, faults = array("d"), dict[int, tuple[int, str]]()
     for row in chain(first_rows, rows):
+        if _SUMMARY.fullmatch(row.cells[0]):
+            continue
         if len(row.cells) != width:
             raise InputError(
                 f"{path}, line {row.line} has {len(row.cells)} values and line {first.line} "
                 f"has {width}; give every row the same columns"
             )
         values.fromlist(_numbers(row, faults))
+    if not values:
+        raise InputError(f"{path} has only summary rows; give the measurements too")
     headers = [row for row in above if len(row.cells) > 2 or len(row.cells) == width]
     if headers and len(headers[-1].cells) != width:
         raise InputError(
