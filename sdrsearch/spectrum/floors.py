@@ -1,61 +1,105 @@
 """The noise floor under one tuning's spectrum, from that spectrum's own shape.
 
-A filter's droop and tilt bend gently, and its roll-off keeps falling. A wide signal has an edge
-with floor at its foot.
+A passband tilts and droops gently. Far from DC it may fall as it likes, much alike on both sides.
+So whatever climbs away from the floor is a signal. Frequencies are shares of the sample rate.
 """
 
 import numpy as np
 from scipy import ndimage
 
-from sdrsearch.spectrum.layout import Floats, Indices, Mask, runs_of
+from sdrsearch.spectrum.layout import Floats, Mask
 
-_EDGE = 10 ** (1.5 / 10)
-_DROOP_UNDER_A_SIGNAL = 10 ** (3.5 / 10)
-
-
-def floor_under(smooth: Floats, passband: Mask, surely_signal: float) -> tuple[Floats, float]:
-    """The floor along the troughs of the noise, and its typical level in the passband.
-
-    What stands `surely_signal` times above that level is a signal even with no edge.
-    """
-    run, last = max(len(smooth) // 32, 6), len(smooth) - 1
-    levels, floor = (ndimage.grey_opening(smooth, max(len(smooth) // n, 3)) for n in (8, 5))
-    typical = float(np.quantile(floor[passband], 0.3))
-    up, down = (_feet_of_edges(ordered, run, typical / 2) for ordered in (levels, levels[::-1]))
-    covered = _beyond_edges(levels, up, last - down[::-1], run)
-    covered |= _beyond_edges(levels[::-1], down, last - up[::-1], run)[::-1]
-    bare = np.flatnonzero(~covered)
-    floor = np.minimum(floor, np.interp(np.arange(len(floor)), bare, floor[bare]))
-    raised, _ = ndimage.label(floor > 1.15 * typical)
-    high = np.isin(raised, raised[floor > surely_signal * typical])
-    return np.where(high, typical, floor), typical
+_MIDDLE = 0.28
+"""Filters roll off no nearer to DC than this."""
+_DC_NOTCH = 0.02
+_SHELF = 0.03
+_CLIMB_DB = 2.0
+"""The most that the floor climbs over the whole rate, beyond its fitted tilt and droop."""
+_RIPPLE_DB = 0.9
+_EDGE_DB = 1.5
+_DROOP_DB = 25.0
+"""Times the frequency squared: how far a passband may sag without an edge."""
 
 
-def _feet_of_edges(levels: Floats, run: int, lowest: float) -> Indices:
-    """Where the level is about to climb far more, within `run` slots, than it just has."""
-    before, foot, top = levels[: -2 * run], levels[run:-run], levels[2 * run :]
-    climbs = (top > _EDGE * foot * np.maximum(foot / before, 1)) & (foot > lowest)
-    return runs_of(climbs)[:, 0] + run
+class Shape:
+    """`level_db` is the smoothed spectrum, and `noise_db` the deviation that is left in it."""
+
+    def __init__(self, level_db: Floats, noise_db: float) -> None:
+        self._at = at = np.linspace(-0.5, 0.5, len(level_db))
+        self._noise_db, self._middle = noise_db, np.abs(at) <= _MIDDLE
+        self._bare_db = _RIPPLE_DB / 3 + 2 * noise_db
+        notch = np.abs(at) <= _DC_NOTCH
+        level_db = np.where(notch, level_db.clip(level_db[notch][[0, -1]].min()), level_db)
+        self._trend_db = _trend_db(at, level_db)
+        self._flat_db = level_db - self._trend_db
+        self._shelves, self.remainder = self._flats_beside_the_middle()
+
+    def floor_db(self, *, from_remainder: bool = False) -> Floats:
+        """Along the noise's troughs.
+
+        `remainder` is flat and low at both ends: a stopband, or the floor beside a signal on DC.
+        """
+        flat, noise = self._flat_db, self._noise_db
+        passband = self._middle | self._shelves | (self.remainder & from_remainder)
+        excess = flat - self._highest_floor(passband)
+        covered = _runs_with(excess > self._bare_db, excess > _RIPPLE_DB + 4 * noise)
+        # Under a signal the filter has the shape that it shows on the other side of DC.
+        bridged = self._bridged(flat, covered)
+        shape = np.minimum(bridged, bridged[::-1])
+        shape = shape.clip(max=np.median(shape[self._middle]))
+        doubt_in_tilt = (self._trend_db[::-1] - self._trend_db).clip(0)
+        tails = ~self._middle & (flat > shape + doubt_in_tilt + _RIPPLE_DB + 2 * noise)
+        covered = _runs_with(covered | tails, covered)
+        floor = np.minimum(flat, shape + self._bridged(flat - shape, covered))
+        return np.asarray(self._trend_db + ndimage.grey_opening(floor, len(flat) // 5))
+
+    def _bridged(self, level_db: Floats, covered: Mask) -> Floats:
+        """From the troughs beside each signal, since the last bare slots are on its skirt."""
+        troughs = ndimage.minimum_filter1d(level_db, round(_SHELF * len(level_db)))
+        troughs = troughs.clip(level_db - self._bare_db)
+        return np.where(
+            covered, np.interp(self._at, self._at[~covered], troughs[~covered]), level_db
+        )
+
+    def _highest_floor(self, passband: Mask) -> Floats:
+        """A low level in the passband holds it down on both sides; elsewhere, only further out."""
+        climb, limits = _CLIMB_DB * self._at, []
+        for order in (slice(None), slice(None, None, -1)):
+            binding = np.where(passband[order] | (self._at > 0), self._flat_db[order], np.inf)
+            limits.append((climb + np.minimum.accumulate(binding - climb))[order])
+        return np.asarray(np.minimum(*limits))
+
+    def _flats_beside_the_middle(self) -> tuple[Mask, Mask]:
+        """At the foot of an edge, and lower than the middle: what is surely floor, and the rest."""
+        flat, mirror = self._flat_db, self._flat_db[::-1]
+        run, below = round(_SHELF * len(flat)), np.quantile(flat[self._middle], 0.05) - _EDGE_DB
+        spread = ndimage.morphological_gradient(flat, run)
+        level = ~self._middle & (flat < below) & (spread < 0.6 + 3 * self._noise_db)
+        # A droop passes through every level on its way down; a signal's edge does not.
+        feet = ndimage.maximum_filter1d(flat, 3 * run) > flat + _EDGE_DB + 2 * spread
+        level = _runs_with(level, feet) & (mirror > flat - _EDGE_DB - 4 * self._noise_db)
+        lopsided = level & (mirror > np.maximum(below, flat + _EDGE_DB))
+        above_roll_off = level & (flat > max(flat[0], flat[-1]) + 2 * _EDGE_DB)
+        shelves = above_roll_off | lopsided & (lopsided.sum() > run)
+        shelves &= flat < below - _DROOP_DB * (self._at**2 - _MIDDLE**2)
+        wider_than_its_edges = level.mean() > max(1 / 14, np.mean((flat < below) & ~level))
+        return shelves, level & (wider_than_its_edges and not shelves.any())
 
 
-def _beyond_edges(levels: Floats, rises: Indices, falls: Indices, run: int) -> Mask:
-    """From each rise to the next fall or, if that is hidden, to where the level is back down."""
-    covered = np.zeros(len(levels), bool)
-    for foot in rises.tolist():
-        top = foot + run
-        low_enough = levels[falls] < _DROOP_UNDER_A_SIGNAL * levels[foot]
-        fall = int(falls[(falls > top) & low_enough].min(initial=len(levels)))
-        lowest_so_far = np.minimum.accumulate(levels[top:])
-        back_down = top + np.count_nonzero(lowest_so_far > 1.1 * levels[foot])
-        paired = fall < len(levels) and lowest_so_far[max(fall - run - top, 0)] > levels[foot] / 1.3
-        covered[foot + 1 : fall if paired else back_down] = True
-    return covered
+def _trend_db(at: Floats, level_db: Floats) -> Floats:
+    """The tilt and droop that leave the floor, and the tops of flat signals, most level."""
+    middle = np.flatnonzero(np.abs(at) <= _MIDDLE)
+    middle = middle[:: max(len(middle) // 140, 1)]
+    tilts, droops = np.mgrid[-5:5.1:0.5, -12:45:3].reshape(2, -1)
+    levels = level_db[middle] - np.outer(tilts, at[middle]) + np.outer(droops, at[middle] ** 2)
+    levels.sort(axis=1)
+    tenth = len(middle) // 10
+    crowding = ((levels[:, tenth:] - levels[:, :-tenth] + 0.15) ** -2).sum(axis=1)
+    # Where little floor shows, the gentler shape is the likelier.
+    best = np.argmax(np.log(crowding) - (tilts / 5) ** 2 - (droops / 90) ** 2)
+    droop = np.minimum(droops[best] * at**2, abs(droops[best]) * _MIDDLE**2)
+    return np.asarray(tilts[best] * at - droop)
 
 
-def pedestal(low: Mask) -> Mask:
-    """The band without ends that a filter has taken down on both sides alike."""
-    left, right = int(np.argmin(low)), int(np.argmin(low[::-1]))
-    passband = np.ones(len(low), bool)
-    if abs(left - right) <= len(low) // 20:
-        passband[:left] = passband[len(low) - right :] = False
-    return passband
+def _runs_with(runs: Mask, seeds: Mask) -> Mask:
+    return np.asarray(ndimage.binary_propagation(seeds & runs, mask=runs))

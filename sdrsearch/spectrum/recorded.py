@@ -39,10 +39,7 @@ def find_emitters(tunings: list[Snapshot], goal: Goal, min_snr: float, whole: bo
     guesses: list[Group] = []
     for snapshot in tunings:
         searched = _searched(snapshot, goal)
-        arguments = (min_snr, goal.error / len(tunings), searched)
-        found = snapshot.emitters(*arguments)
-        if not found and snapshot.take_plateau_for_a_signal():
-            found = snapshot.emitters(*arguments)
+        found = snapshot.emitters(min_snr, goal.error / len(tunings), searched)
         groups += [group.shifted(snapshot.first_slot // 2) for group in found]
         for group in snapshot.dropped:
             searched[max(2 * group.first - 1, 0) : 2 * group.stop] = False
@@ -79,7 +76,8 @@ def find_channels(
     log_miss = np.zeros(len(goal.searched))
     heard = np.zeros(len(goal.searched), bool)
     for snapshot in tunings:
-        snapshot.take_plateau_for_a_signal()  # what may be a signal is not offered as free
+        if snapshot.lone_plateau:
+            continue
         in_band, own = _shared_slots(snapshot, len(log_miss))
         log_miss[in_band] += (snapshot.log_miss(min_snr) * snapshot.heard)[own]
         heard[in_band] |= snapshot.heard[own]
@@ -91,5 +89,11 @@ def find_channels(
     chosen = channels.pick_channels(worst, free, channel_bins, goal.count)
     if not whole or watched_s < goal.listen_s:
         return Answer("undecided", chosen, watched_s)
+    if not chosen and any(snapshot.lone_plateau for snapshot in tunings):
+        note = (
+            "The plateau on DC is either a signal or the filter's passband, so either it or "
+            "its sides are free. Record at a wider bandwidth or another centre to tell."
+        )
+        return Answer("undecided", [], watched_s, (note,))
     all_taken = worst.min() >= channels.taken_nats(channel_bins, goal.error)
     return Answer("found" if chosen else "none" if all_taken else "undecided", chosen, watched_s)

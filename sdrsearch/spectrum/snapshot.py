@@ -9,18 +9,21 @@ import numpy as np
 from scipy import ndimage
 
 from sdrsearch.spectrum.contrast import WINDOW_LOSS
-from sdrsearch.spectrum.floors import floor_under, pedestal
+from sdrsearch.spectrum.floors import Shape
 from sdrsearch.spectrum.grouping import Group, group_emitters, is_a_skirt, strongest_first
 from sdrsearch.spectrum.layout import Floats, Mask, Stretch
 from sdrsearch.spectrum.likelihood import energy_quantile, log_mixture_ratio, log_ratio
 
-_WIDE_SIGNAL = 10 ** (2 / 10)
-_HIGHEST_DROOP = 10 ** (8 / 10)
 _STOPBAND = 10 ** (-10 / 10)
 _WORST_IMAGE = 10 ** (-25 / 10)
 _DEEPEST_FLOOR = 10 ** (-90 / 10)
+_RIPPLE = 10 ** (0.55 / 10) - 1
 _LINE_BINS = 3
-_SHELF_SLOTS = 16
+_DC_HUMP = 0.025
+"""How far a receiver's own hump reaches from DC, as a share of the sample rate."""
+_HIGHEST_HUMP = 5.0
+_DC_DRIFT = 3.0
+"""How many times over a DC line's power may change by itself."""
 _BURSTS = 32
 """How many of the strongest emitters get their edges from the time they are on."""
 _REPORTED_SHARE = 0.6
@@ -38,72 +41,82 @@ class Snapshot:
         self.dwell_s = sum(stretch.dwell_s for stretch in stretches)
         self.energies = self._looks_by_time @ self._by_time / self._looks_by_time.sum()
         self._clipped = any(stretch.clipped for stretch in stretches)
-        self._levels = np.median(self._by_time, axis=1).astype(float)
         # Where the level moves, the loud stretches outweigh the rest.
-        weights = self._looks_by_time * self._levels
-        self._white_looks = float(weights.sum() ** 2 / (weights * self._levels).sum())
-        self._swell = self._levels / np.average(self._levels, weights=self._looks_by_time)
+        levels = np.median(self._by_time, axis=1).astype(float)
+        weights = self._looks_by_time * levels
+        self._white_looks = float(weights.sum() ** 2 / (weights * levels).sum())
         # A made-up signal with no noise has only rounding errors and window leakage for a floor.
         self._least_floor = float(self.energies.max()) * _DEEPEST_FLOOR
-        self._smooth = ndimage.median_filter(self.energies, 13, mode="mirror").clip(
-            self._least_floor
-        )
-        self._low = self._smooth < np.quantile(self._smooth, 0.55) / _WIDE_SIGNAL
-        passband = pedestal(self._low)
-        if not (passband.all() and self.take_plateau_for_a_signal()):
-            self._set_floor(passband, _HIGHEST_DROOP)
+        # Smooth no more than the noise needs, so that narrow gaps still show the floor.
+        size = int(np.clip(4000 / self._white_looks, 5, len(self.energies) / 32)) | 1
+        smooth = ndimage.median_filter(self.energies, size, mode="mirror")
+        self._smooth = smooth.clip(self._least_floor)
+        self._smooth_noise = 1.25 / math.sqrt(size / 2 * self._white_looks)
+        shape = Shape(10 * np.log10(self._smooth), 10 * math.log10(math.e) * self._smooth_noise)
+        self._set_floor(shape.floor_db())
         self.dropped: list[Group] = []
         """What `emitters` last put down to the receiver."""
+        self.lone_plateau = bool(shape.remainder.any() and not self.emitters(1, 0.01, self.heard))
+        """The one thing to see is a plateau on DC, which may be a signal or the passband."""
+        if self.lone_plateau:
+            self._set_floor(shape.floor_db(from_remainder=True))
 
-    def _set_floor(self, passband: Mask, surely_signal: float) -> None:
-        smooth = self._smooth
-        floor, typical = floor_under(smooth, passband, surely_signal)
-        self.heard: Mask = smooth > _STOPBAND * typical
+    def _set_floor(self, floor_db: Floats) -> None:
+        smooth, floor = self._smooth, 10 ** (floor_db / 10)
+        stopband = _STOPBAND * float(floor[len(floor) // 2])
+        self.heard: Mask = smooth > stopband
         """False in a filter's stopband, where nothing on the air can be heard."""
         # That runs along the noise's troughs, so lift it to the noise's middle.
-        ratio = self.energies / floor
-        quiet = self.heard & (ratio < max(1.5, energy_quantile(np.array(self._white_looks), 5)))
-        lift = np.median(ratio[quiet]) if quiet.any() else 1.0
-        self.floor: Floats = np.maximum(floor * lift, max(_STOPBAND * typical, self._least_floor))
+        above = np.where(self.heard, smooth / floor, np.inf)
+        quiet = above <= max(1 + _RIPPLE + 6 * self._smooth_noise, above.min())
+        floor *= np.median((self.energies / floor)[quiet])
+        self.floor: Floats = floor.clip(max(stopband, self._least_floor))
+        levels = np.median(self._by_time[:, quiet] / floor[quiet], axis=1)
+        self._swell = levels / np.average(levels, weights=self._looks_by_time)
         self.snr: Floats = self.energies / self.floor - 1
+        self._smooth_snr = smooth / self.floor - 1
         troughs = self.snr[self.heard & (self.snr < 0) & (smooth > self._least_floor)]
         spread = 1.4826 * np.median(-troughs) if len(troughs) else 0.0
         self.looks = 1 / max(1 / self._white_looks, float(spread) ** 2)
         """As many as the floor's own spread allows."""
-        self._take_out_dc_line()
+        self._mend_dc()
 
-    def _take_out_dc_line(self) -> None:
-        """It goes before signals are grouped, or it would take along those that it touches."""
-        away = np.abs(np.arange(len(self.snr)) - self._dc)
-        beside = max(float(self.snr[(away > 1.5) & (away <= 2.5)].min()), 0.0)
-        height, noise = (1 + self.snr[np.argmin(away)]) / (1 + beside), 3 / math.sqrt(self.looks)
-        is_a_line = height > 1 + noise and self._is_steady(int(np.argmin(away)))
-        self.dc_line: Mask = (away <= 1.5) & is_a_line
+    def _mend_dc(self) -> None:
+        """Take out the receiver's own line, hump or notch, which would join or part signals."""
+        snr, slots, dc = self.snr, np.arange(len(self.snr)), round(self._dc)
+        away, reach = np.abs(slots - self._dc), max(_DC_HUMP * len(slots), 6)
+        beside, near, halfway, foot = map(self._beside_dc, (2, max(reach / 5, 2), reach / 2, reach))
+        noise = 3 / math.sqrt(self.looks)
+        is_a_line = 1 + snr[dc] > (1 + noise) * (1 + beside) and self._is_steady(dc)
+        self.dc_line: Mask = (away <= 1.5) & (
+            is_a_line and not self._is_keyed(away <= 1.5, _DC_DRIFT)
+        )
         """The slots that a steady line at DC hides."""
-        self.snr[self.dc_line] = 0.99 * beside
+        self._dc_skirt = self.dc_line.copy()
+        if self.dc_line.any():
+            self._dc_skirt |= (away <= 3.5) & (snr < snr[dc] / 2)
+            snr[self.dc_line] = 0.99 * beside
+            # 1/f noise comes to a point, where a signal's top is round.
+            pointed = max(1.3 * halfway - noise, foot) < near < _HIGHEST_HUMP + 1.3 * foot
+            if pointed and not self._is_keyed((away > 1.5) & (away < reach), 1.4):
+                own = (away < reach) & (snr < 1 + 2 * np.interp(2 * self._dc - slots, slots, snr))
+                snr[own] = snr[own].clip(max=foot)
+                self._dc_skirt |= (away < 4 * reach) & (snr < 1.2 * min(foot, 1) + noise)
+        elif snr[dc] < halfway / 2:
+            snr[away < reach / 2] = snr[away < reach / 2].clip(0.99 * halfway)
 
-    def take_plateau_for_a_signal(self) -> bool:
-        """If most of the band stands above a flat remainder, use that remainder as the floor."""
-        smooth, slack = self._smooth, max(1.2, 1 + 3 / math.sqrt(self._white_looks))
-        # That is the low part as a whole, or a shelf between a sharp edge and the roll-off.
-        beside = ndimage.binary_dilation(~self._low, iterations=_SHELF_SLOTS) & self._low
-        for outside in (smooth[self._low], smooth[beside]):
-            if len(outside) < _SHELF_SLOTS or self._low.sum() < len(smooth) // 12:
-                continue
-            low, high = np.quantile(outside, [0.4, 0.8])
-            # A droop passes through every level on its way down; a signal's edge does not.
-            between = (smooth > 1.1 * high) & (smooth < 1.5 * high)
-            if high <= low * slack and between.sum() <= len(outside) / 3:
-                self._set_floor((smooth >= low) & (smooth <= high), _WIDE_SIGNAL)
-                return True
-        return False
+    def _beside_dc(self, slots: float) -> float:
+        """The SNR this far from DC, on the lower side."""
+        snr = self.snr if slots < 6 else self._smooth_snr
+        sides = np.interp((self._dc - slots, self._dc + slots), np.arange(len(snr)), snr)
+        return max(float(sides.min()), 0.0)
 
     def floor_everywhere(self) -> Floats:
         """The floor, following the spectrum down into the stopband."""
         return np.asarray(np.minimum(self.floor, 1.2 * self._smooth))
 
     def log_miss(self, min_snr: float) -> Floats:
-        snr = self.energies / self.floor - 1  # a line at DC may yet be a carrier
+        snr = np.maximum(self.snr, self.energies / self.floor - 1)  # DC may yet hold a carrier
         return log_ratio(self.looks * snr, np.array(self.looks), min_snr)
 
     def could_hide(self, min_snr: float, error: float, searched: Mask) -> bool:
@@ -128,17 +141,18 @@ class Snapshot:
         log_odds = self._log_hit(min_snr) - math.log(max(int(searched.sum()), 1))
         sure = searched & (log_odds >= -math.log(error)) & (self.snr >= _REPORTED_SHARE * min_snr)
         raised = self.snr >= max(_REPORTED_SHARE * least, 2.5 / math.sqrt(self.looks))
+        # A wide signal's fades and skirts may be too faint to show slot by slot.
+        raised |= self._smooth_snr >= max(_REPORTED_SHARE**2 * least, 3 * self._smooth_noise)
         sure_bins = _in_bins(sure)
         occupied = sure_bins | (raised & searched)[::2]
         for group in strongest_first(group_emitters(self.snr[::2], occupied, sure_bins))[:_BURSTS]:
             occupied |= self._while_on(group) & searched[::2]
         groups, self.dropped = [], []
         for group in group_emitters(self.snr[::2], occupied, sure_bins):
-            slots = slice(2 * group.first, 2 * group.stop - 1)
             if self._is_artefact(group, searched):
                 self.dropped.append(group)
                 continue
-            odds = log_odds[max(slots.start - 1, 0) : slots.stop + 1].max()
+            odds = log_odds[max(2 * group.first - 1, 0) : 2 * group.stop].max()
             probability = math.exp(-np.logaddexp(0, -odds))
             groups.append(replace(group, probability=probability, ambiguous=self._doubtful(group)))
         return groups
@@ -150,9 +164,12 @@ class Snapshot:
         on |= np.convolve(on, [1, 1, 1])[1:-1] > 0
         filled = np.zeros(len(self.snr[::2]), bool)
         if 0 < on.mean() < 0.5:
-            snr = (
-                self._by_time[on, ::2].mean(axis=0) / (self.floor[::2] * self._swell[on].mean()) - 1
+            # Less what is there at other times, or it would take in its neighbours.
+            while_on, while_off = (
+                self._by_time[when, ::2].sum(axis=0) / (self.floor[::2] * self._swell[when].sum())
+                for when in (on, ~on)
             )
+            snr = (while_on - while_off) / while_off.clip(1)
             least = max(3 / math.sqrt(self._looks_by_time[on].sum()), snr[group.peak] / 300)
             loud = snr > least
             runs, _ = ndimage.label(loud | ndimage.binary_closing(loud, np.ones(9)))
@@ -169,16 +186,23 @@ class Snapshot:
     def _is_steady(self, slot: int) -> bool:
         history = self._history(slot)
         noise = 1.3 * math.sqrt((1 + 2 * max(self.snr[slot], 0)) / np.median(self._looks_by_time))
-        return bool(np.quantile(history, 0.1) > 0.3 * history.mean() - noise * self.floor[slot])
+        return any(  # a spur may come in before the gain that moves the floor, or after it
+            np.quantile(level, 0.1) > 0.3 * level.mean() - noise * self.floor[slot]
+            for level in (history, history / self._swell)
+        )
+
+    def _is_keyed(self, slots: Mask, drift: float) -> bool:
+        """Far louder at times than the floor's moves explain. At first, DC may be settling."""
+        power = self._by_time[:, slots].mean(axis=1)
+        noise = 4 / math.sqrt(np.median(self._looks_by_time) * slots.sum() / 2)
+        return all(
+            np.quantile(level[len(level) // 16 :], 0.98) > (drift + noise) * np.quantile(level, 0.3)
+            for level in (power, power / self._swell)
+        )
 
     def _is_skirt_of_dc(self, group: Group) -> bool:
-        """Far below the DC line, and falling away from it on both sides."""
-        away = np.abs(2 * np.arange(group.first, group.stop) - self._dc)
-        snr, outer = self.snr[2 * group.first : 2 * group.stop : 2], away > away.max() / 2
-        line = (self.energies / self.floor)[self.dc_line].max(initial=0)
-        if line < 2 * group.snr or away[group.peak - group.first] > 4.5:
-            return False
-        return bool(away.max() <= 3.5 or (self._on_dc(group) and snr[outer].mean() < group.snr / 2))
+        off_dc = abs(group.first + group.stop - self._dc) - group.bins
+        return bool(self._dc_skirt[_slots(group)].all() and off_dc < _DC_HUMP * len(self.snr))
 
     def _is_an_image(self, group: Group) -> bool:
         mirror = round(2 * self._dc - 2 * group.peak)
@@ -200,7 +224,20 @@ class Snapshot:
 
     def _doubtful(self, group: Group) -> bool:
         splatter = self._clipped and group.snr < self.snr.max() / 8
-        return bool(self._on_dc(group) or splatter or self._is_steady_line(group))
+        ripple = group.bins > len(self.snr) / 128 and self.snr[_slots(group)].mean() < _RIPPLE
+        # A skirt that leaves by one end of the spectrum comes back in at the other.
+        ends = self._smooth[[0, -1]]
+        alias = (group.first == 0 and ends[1] > ends[0]) or (
+            2 * group.stop >= len(self.snr) and ends[0] > ends[1]
+        )
+        alias = alias and min(group.peak, len(self.snr) // 2 - group.peak) <= 1
+        return bool(
+            splatter or ripple or alias or self._on_dc(group) or self._is_steady_line(group)
+        )
+
+
+def _slots(group: Group) -> slice:
+    return slice(2 * group.first, 2 * group.stop - 1)
 
 
 def _in_bins(by_slot: Mask) -> Mask:

@@ -185,3 +185,102 @@ def test_as_live_says_none_only_at_the_end_and_replays(cli):
         pytest.approx(1, abs=0.03),
     )
     assert cli("replay", first.json["run"], "--json").out == first.out
+
+
+SHARE = np.fft.fftfreq(SAMPLES)
+
+
+def shaped(samples, gain_db):
+    return np.fft.ifft(np.fft.fft(samples) * 10 ** (gain_db / 20))
+
+
+def with_a_stopband(samples, edge=0.33, width=0.08):
+    """A half-band filter, a notch on DC, and the converter's noise 15 dB below the antenna's."""
+    notch_db = 10 * np.log10((SHARE**2 + 1e-12) / (SHARE**2 + 0.003**2))
+    gain_db = notch_db - 60 * ((np.abs(SHARE) - edge).clip(0) / width) ** 2
+    return shaped(samples, gain_db) + 0.18 * noise(77)
+
+
+def hump(height=0.012):
+    """1/f noise around a DC spike."""
+    return shaped(noise(55), 10 * np.log10(height / (np.abs(SHARE) + 0.001))) + 2
+
+
+def edges_khz(entries):
+    entries = sorted(entries, key=lambda entry: entry.low_hz)
+    return [hz / 1e3 for entry in entries for hz in (entry.low_hz, entry.high_hz)]
+
+
+def channels(edges, snr_db):
+    pairs = enumerate(np.reshape(edges, (-1, 2)) * 1e3, 10)
+    return sum(band(low_hz, high_hz, snr_db, seed) for seed, (low_hz, high_hz) in pairs)
+
+
+@pytest.mark.parametrize("snr_db", [4, 22])
+def test_narrow_gaps_show_the_floor_between_stopbands(snr_db):
+    edges = [-68, -24, -16, 28, 36, 80]
+    found = find(with_a_stopband(noise() + channels(edges, snr_db)), all=True).emitters
+    assert edges_khz(found) == pytest.approx(edges, abs=2)
+    assert [emitter.snr_db for emitter in found] == pytest.approx([snr_db] * 3, abs=1)
+
+
+def test_a_crowded_band_under_droop_and_a_hump():
+    edges = [-100, -72, -64, -40, -32, -12, 14, 44, 52, 70, 78, 100]
+    samples = shaped(noise() + channels(edges, 6), 2 * SHARE - 25 * SHARE**2) + hump()
+    assert edges_khz(find(samples, all=True).emitters) == pytest.approx(edges, abs=2)
+    free = find(samples, vacant=True, width="4k", band="-100k:100k", all=True).channels
+    assert all(np.searchsorted(edges, channel.center_hz / 1e3) % 2 == 0 for channel in free)
+    assert len(free) >= 5
+
+
+def test_a_notch_on_dc_neither_parts_a_signal_nor_is_free():
+    samples = with_a_stopband(noise() + band(-25e3, 12e3, 2))
+    assert edges_khz(find(samples, all=True).emitters) == pytest.approx([-25, 12], abs=1.1)
+    free = find(samples, vacant=True, all=True).channels
+    assert edges_khz(free)[1:-1] == pytest.approx([-25, 12], abs=1.1)
+
+
+def test_the_sides_of_a_lone_plateau_are_not_offered_as_free():
+    result = find(with_a_stopband(noise()), vacant=True, all=True)
+    assert (result.status, result.channels) == ("undecided", [])
+    assert "passband" in result.notes[-1]
+
+
+@pytest.mark.parametrize("bin_hz", [125, 1000, 8000])
+def test_a_hump_on_dc_is_no_emitter_and_no_signals_peak(bin_hz):
+    assert find(noise() + hump(), bin=bin_hz).status == "none"
+    (emitter,) = find(noise() + hump() + band(-8e3, 40e3, 2), bin=bin_hz, all=True).emitters
+    assert emitter.snr_db < 5
+
+
+def test_a_dc_spike_does_not_take_a_signal_on_dc_with_it():
+    (emitter,) = find(noise() + hump() + band(-15e3, 15e3, 8), all=True).emitters
+    assert (emitter.ambiguous, edges_khz([emitter])) == (True, pytest.approx([-15, 15], abs=2))
+    (keyed,) = find(noise() + 0.5 + tone(100, 32, on=slice(90_000, 110_000)), all=True).emitters
+    assert (keyed.ambiguous, abs(keyed.peak_hz)) == (True, 500)
+
+
+@pytest.mark.parametrize("bin_hz", [125, 250])
+def test_a_faint_fading_signal_is_one_entry_in_fine_bins(bin_hz):
+    faded = shaped(band(20e3, 90e3, 0), 2.5 * np.sin(2 * np.pi * 15 * SHARE))
+    found = find(noise() + faded, bin=bin_hz, all=True).emitters
+    assert edges_khz(found) == pytest.approx([20, 90], abs=1.5)
+
+
+def test_a_burst_does_not_take_in_steady_neighbours():
+    burst = band(20e3, 40e3, 20) * (np.arange(SAMPLES) < SAMPLES // 8)
+    found = find(noise() + burst + channels([-6, 14, 46, 66], 8), all=True).emitters
+    assert edges_khz(found) == pytest.approx([-6, 14, 20, 40, 46, 66], abs=1.1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ripple_is_at_most_ambiguous_at_a_low_min_snr(seed):
+    ripple_db = 0.25 * np.sin(2 * np.pi * (5 + seed) * SHARE + seed)
+    result = find(shaped(noise(seed), ripple_db - 20 * SHARE**2), min_snr=-12, all=True)
+    assert all(emitter.ambiguous for emitter in result.emitters)
+
+
+def test_a_skirt_that_wraps_round_is_ambiguous():
+    skirt = shaped(noise(1), 20 - 300 * np.abs((SHARE - 0.46 + 0.5) % 1 - 0.5))
+    signal, alias = find(noise() + skirt, all=True).emitters
+    assert (signal.ambiguous, alias.ambiguous, alias.low_hz) == (False, True, -128e3)
