@@ -101,7 +101,8 @@ class Planner:
     def _drawn(self, low: int, high: int, count: int) -> Indices:
         """Centres at random in this range, as far as the radio can tune there."""
         centers = ((low + (high - low) * self._rng.random(count)) // 2 * 2).astype(int)
-        return np.minimum(np.maximum(centers, self._center_range[0]), self._center_range[1])
+        lowest, highest = self._center_range
+        return np.asarray(np.minimum(np.maximum(centers, lowest), highest))
 
     def _best(self, centers: Indices, score: Floats, away_from: int | None) -> int:
         # A centre used before shares its reference with that visit.

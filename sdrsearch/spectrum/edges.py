@@ -1,13 +1,14 @@
 """How far an emitter reaches from a slot known to be in it."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from sdrsearch.spectrum.contrast import Term
-from sdrsearch.spectrum.layout import Mask
-from sdrsearch.spectrum.likelihood import log_ratio
+from sdrsearch.spectrum.layout import Mask, Query
+from sdrsearch.spectrum.likelihood import log_ratio, nats_per_look
 from sdrsearch.spectrum.survey import Survey
 
 PULSE_WAIT_S = 0.22
@@ -19,6 +20,10 @@ _LOOK_AHEAD_BINS = 8
 _BINS_BEYOND = 4
 _BINS_PER_DOUBT = 16
 _PART_OF_A_PULSE = 30.0
+_LOOKS_AT_AN_EDGE = 3
+_PULSE_BINS = 4
+_PULSE_LOOK_S = 0.005
+_GLANCE_LOOKS = 32
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,44 @@ def trace(survey: Survey, slot: int, searched: Mask) -> Extent:
     return Extent(low, high + 1, level, tuple(unsettled))
 
 
-def is_cut_off(survey: Survey, extent: Extent, outward: int) -> bool:
+class EdgeLooks:
+    """The captures that would show where emitters end. Each edge gets only so many."""
+
+    def __init__(self, survey: Survey, listen_s: float) -> None:
+        self._survey, self._layout = survey, survey.layout
+        self._most_waits = max(PULSE_WAIT_S, listen_s) / _PULSE_LOOK_S
+        self._looks: Counter[int] = Counter()
+        self._waits: Counter[int] = Counter()
+        self._whole: set[int] = set()
+
+    def settle(self, extent: Extent) -> Query | None:
+        for edge in extent.unsettled:
+            self._looks[edge // 8] += 1
+            if (tries := self._looks[edge // 8]) <= _LOOKS_AT_AN_EDGE:
+                outward = 1 if edge >= extent.stop else -1
+                center = 2 * edge + outward * (self._layout.reach // 2 - 2 * tries)
+                looks = max(6 / nats_per_look(extent.level), _GLANCE_LOOKS)
+                return Query.glance(self._layout, center, looks)
+        return None
+
+    def wait_for_a_pulse(self, extent: Extent, open_slots: Mask) -> Query | None:
+        """Listen across an edge that may be only where a tuning ended."""
+        layout = self._layout
+        for outward, beside in ((-1, extent.first - 1), (1, extent.stop)):
+            waits = self._waits[beside // 8]
+            if extent.bins < _PULSE_BINS or beside in self._whole or waits >= self._most_waits:
+                continue
+            is_open = 0 <= beside < layout.bins and open_slots[2 * beside]
+            if is_open and _is_cut_off(self._survey, extent, outward):
+                self._waits[beside // 8] += 1
+                center = 2 * beside + outward * (8 + 2 * (waits % (layout.reach // 4)))
+                looks = max(_PULSE_LOOK_S * layout.looks_per_s, _GLANCE_LOOKS)
+                return Query.glance(layout, center, looks)
+            self._whole.add(beside)
+        return None
+
+
+def _is_cut_off(survey: Survey, extent: Extent, outward: int) -> bool:
     """Whether the captures that heard the signal at this edge did not hear it end.
 
     The others may then have fallen between its pulses.

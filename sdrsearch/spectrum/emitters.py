@@ -9,7 +9,7 @@ import numpy as np
 
 from sdrsearch.spectrum.contrast import WINDOW_LOSS, Term
 from sdrsearch.spectrum.crosscheck import Verdict, cross_check, listening_part_s, second_look
-from sdrsearch.spectrum.edges import PULSE_WAIT_S, Extent, is_cut_off, trace
+from sdrsearch.spectrum.edges import EdgeLooks, Extent, trace
 from sdrsearch.spectrum.filled import floor_steps_near
 from sdrsearch.spectrum.grouping import (
     Group,
@@ -27,10 +27,10 @@ _MISS_MARGIN = 0.85
 _LEAST_NATS = 1.0
 """`none` is an average over the band, so this keeps it from skipping any one slot."""
 _RULED_OUT_NATS = -3.0
-_LOOKS_AT_AN_EDGE = 3
 _SECOND_LOOKS = 3
-_PULSE_BINS = 4
-_PULSE_LOOK_S = 0.005
+_LAST_LOOKS = 4
+_DOUBTFUL_SHARE = 0.75
+"""Of the least SNR. What seems weaker is heard until that is sure, or plainly not so."""
 _BARELY_HEARD_LOOKS = 3
 _TUNINGS_BY_AN_EDGE = 6
 _FINDS_FOR_TRUST = 3
@@ -53,11 +53,10 @@ class EmitterSearch(BandSearch):
         self._searched_slots = int(self._open.sum())
         self._threshold = math.log(self._searched_slots / self.goal.error)
         self._finds: list[_Find] = []
-        self._unreported: list[_Find] = []
+        self._unreported = np.zeros_like(self._open)
         self._second_looks: Counter[int] = Counter()
-        self._edge_looks: Counter[int] = Counter()
-        self._pulse_waits: Counter[int] = Counter()
-        self._whole_edges: set[int] = set()
+        self._last_looks: Counter[int] = Counter()
+        self._edges = EdgeLooks(self.survey, self.goal.listen_s)
         self._least_looks = _LEAST_NATS / nats_per_look(self.survey.min_snr)
         self._wanting_s = np.zeros(len(self._open), np.float32)
         """How much longer each slot must be heard before it may be called empty."""
@@ -103,7 +102,7 @@ class EmitterSearch(BandSearch):
                     return query
                 if self._retrace():
                     continue
-                if query := self._wait_for_a_pulse():
+                if query := self._last_checks():
                     return query
                 self.status = "found" if self._groups() else "none"
                 return None
@@ -114,6 +113,10 @@ class EmitterSearch(BandSearch):
                 survey.refit()
             elif not survey.refresh():
                 slot = self._likeliest()
+                if self._too_weak(slot):  # wherever it comes from, so it needs no second opinion
+                    self._unreported[slot] = True
+                    self._close(slice(slot, slot + 1))
+                    continue
                 if self._seems_too_weak(slot):
                     return second_look(survey, slot)
                 verdict = cross_check(survey, slot, self.goal.listen_s, self._wary())
@@ -141,9 +144,14 @@ class EmitterSearch(BandSearch):
             np.argmax(np.where(self._open[near], self.survey.snr(near), -np.inf))
         )
         find = _Find(slot, trace(self.survey, slot, self._searched), log_hit, heard_once)
-        skirt = is_a_skirt(find.extent.first, find.extent.stop, self.survey.snr, self._searched)
-        (self._unreported if skirt else self._finds).append(find)
         slots = self._slots_of(find.extent)
+        if is_a_skirt(find.extent.first, find.extent.stop, self.survey.snr, self._searched):
+            self._unreported[slots] = True
+        else:
+            self._finds.append(find)
+        self._close(slots)
+
+    def _close(self, slots: slice) -> None:
         self._open[slots] = False
         self._update([slots])
 
@@ -153,10 +161,9 @@ class EmitterSearch(BandSearch):
     def _retrace(self) -> bool:
         """Redraw each emitter from all that is known by now. Returns whether anything changed."""
         self._finds = [find for find in self._finds if self._still_stands(find)]
-        was_open, self._open = self._open, self._searched.copy()
+        was_open, self._open = self._open, self._searched & ~self._unreported
         for find in self._finds:
             find.extent = trace(self.survey, find.slot, self._searched)
-        for find in self._finds + self._unreported:
             self._open[self._slots_of(find.extent)] = False
         changes = [slice(*run) for run in runs_of(was_open != self._open).tolist()]
         self._update(changes)
@@ -173,39 +180,32 @@ class EmitterSearch(BandSearch):
     def _follow_edges(self) -> Query | None:
         self._retrace()
         for find in self._finds:
-            extent = find.extent
-            is_wide = extent.bins > self.layout.apart
+            is_wide = find.extent.bins > self.layout.apart
             # An edge that lies at about one offset in most tunings passes for the passband.
             if (is_wide or floor_steps_near(self.survey, find.slot)) and (
                 query := self._learn_passband(_TUNINGS_BY_AN_EDGE)
             ):
                 return query
-            for edge in extent.unsettled:
-                self._edge_looks[edge // 8] += 1
-                if self._edge_looks[edge // 8] <= _LOOKS_AT_AN_EDGE:
-                    outward = 1 if edge >= extent.stop else -1
-                    shift = self.layout.reach // 2 - self._edge_looks[edge // 8] * 2
-                    looks = max(6 / nats_per_look(extent.level), 32)
-                    return self._glance(2 * edge + outward * shift, looks)
-            if is_wide and (query := self._close_seam()):
+            if query := self._edges.settle(find.extent) or (is_wide and self._close_seam()):
                 return query
-        return self._wait_for_a_pulse()
+        return self._last_checks()
 
-    def _wait_for_a_pulse(self) -> Query | None:
-        """Listen across an edge that may be only where a tuning ended."""
-        layout, most = self.layout, max(PULSE_WAIT_S, self.goal.listen_s) / _PULSE_LOOK_S
-        for extent in (find.extent for find in self._finds if find.extent.bins >= _PULSE_BINS):
-            for outward, beside in ((-1, extent.first - 1), (1, extent.stop)):
-                waits = self._pulse_waits[beside // 8]
-                if beside in self._whole_edges or waits >= most:
-                    continue
-                is_open = 0 <= beside < layout.bins and self._open[2 * beside]
-                if is_open and is_cut_off(self.survey, extent, outward):
-                    self._pulse_waits[beside // 8] += 1
-                    center = 2 * beside + outward * (8 + 2 * (waits % (layout.reach // 4)))
-                    return self._glance(center, max(_PULSE_LOOK_S * layout.looks_per_s, 32))
-                self._whole_edges.add(beside)
+    def _last_checks(self) -> Query | None:
+        for find in self._finds:
+            if query := self._edges.wait_for_a_pulse(find.extent, self._open):
+                return query
+        # A passband that changes with the tuning makes low swells, and lifts the noise on them.
+        for group in self._groups()[: self.goal.count] if not self.goal.listen_s else ():
+            level = group.snr - (self._swell_beside(group) if group.bins <= 2 else 0.0)
+            if level < (1.0 if group.ambiguous else _DOUBTFUL_SHARE * self.survey.least_level):
+                self._last_looks[group.peak // self.layout.apart] += 1
+                if self._last_looks[group.peak // self.layout.apart] <= _LAST_LOOKS:
+                    return second_look(self.survey, 2 * group.peak)
         return None
+
+    def _swell_beside(self, group: Group) -> float:
+        snr = self.survey.snr(slice(2 * group.first - 16, 2 * group.stop + 16, 2))
+        return max(float(np.median(snr)), 0.0)
 
     def _rest_is_empty(self) -> bool:
         # Each emitter found was one more chance to miss one.
@@ -268,7 +268,7 @@ class EmitterSearch(BandSearch):
     def _seems_too_weak(self, slot: int) -> bool:
         """Not yet surely, but a little more listening may show it."""
         snr = self.survey.snr(self.layout.around(slot, 1)).max()
-        if snr >= 0.7 * self.survey.least_level or self._too_weak(slot):
+        if snr >= _DOUBTFUL_SHARE * self.survey.least_level:
             return False
         self._second_looks[slot // 8] += 1
         return self._second_looks[slot // 8] <= _SECOND_LOOKS

@@ -128,6 +128,12 @@ class Query:
         firsts, lasts = ordered[np.r_[0, breaks + 1]], ordered[np.r_[breaks, -1]]
         return cls(np.column_stack((firsts, lasts + 1)).astype(np.int32), dwell_s)
 
+    @classmethod
+    def glance(cls, layout: Layout, center: int, looks: float) -> "Query":
+        """A short capture at one tuning."""
+        slots = layout.around(center, layout.reach)
+        return cls(span(slots), looks / layout.looks_per_s, center=center - center % 2)
+
     def members(self, within: slice) -> Mask:
         """Which of these slots are in the set."""
         ends = np.concatenate(([within.start], self.spans.ravel(), [within.stop]))

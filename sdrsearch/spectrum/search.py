@@ -10,7 +10,7 @@ import numpy as np
 from sdrsearch.spectrum.contrast import Term
 from sdrsearch.spectrum.filled import open_seam
 from sdrsearch.spectrum.grouping import Group
-from sdrsearch.spectrum.layout import Floats, Heard, Mask, Query, span
+from sdrsearch.spectrum.layout import Floats, Heard, Mask, Query
 from sdrsearch.spectrum.policies import Doubt, Policy, halve_full_tiles
 from sdrsearch.spectrum.survey import Survey
 
@@ -113,11 +113,6 @@ class BandSearch(ABC):
         looks = self.survey.sums[Term.LOOKS, slots]
         self.doubt.update(tiles, log_weight.reshape(shape), looks.reshape(shape))
 
-    def _glance(self, center: int, looks: float = 32) -> Query:
-        """A short capture at one tuning, enough to compare its floor with its neighbours'."""
-        slots = self.layout.around(center, self.layout.reach)
-        return Query(span(slots), looks / self.layout.looks_per_s, center=center - center % 2)
-
     def _learn_passband(self, least_tunings: int = 0) -> Query | None:
         """In a crowded band, only many scattered tunings find every offset empty at some time."""
         survey = self.survey
@@ -128,7 +123,9 @@ class BandSearch(ABC):
         self._scattered += 1
         self._refit_due = self._scattered % 6 == 0
         reach = self.layout.reach
-        return self._glance(int(self._rng.integers(-reach, self.layout.slots + reach)), looks=48)
+        return Query.glance(
+            self.layout, int(self._rng.integers(-reach, self.layout.slots + reach)), looks=48
+        )
 
     def _close_seam(self) -> Query | None:
         center = open_seam(self.survey)
@@ -137,7 +134,7 @@ class BandSearch(ABC):
         self._seams += 1
         # Each new edge may correct a whole chain of floors. On a long band, refit ever more rarely.
         self._refit_due = self._seams % (1 + len(self.survey.rows) // 100) == 0
-        return self._glance(center, looks=48)
+        return Query.glance(self.layout, center, looks=48)
 
     def _watched_s(self, slots: Mask) -> float:
         listened_s = self.survey.sums[Term.LISTENED_S][slots]

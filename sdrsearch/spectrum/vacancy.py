@@ -120,7 +120,7 @@ class VacancySearch(BandSearch):
         self._tried.add(center)
         # Off the beat of evenly spaced channels, which would pass for the passband.
         jitter = self._rng.integers(-self.layout.apart // 2, 1)
-        return self._glance(center + int(jitter), looks=16)
+        return Query.glance(self.layout, center + int(jitter), looks=16)
 
     def answer(self) -> Answer:
         chosen, notes = self._chosen(), []

@@ -241,6 +241,22 @@ def test_two_tunings_own_spurs_that_meet_are_no_emitter(search):
         assert met
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "gain_db",
+    [
+        lambda center_hz, share: (420e6 - center_hz) / 40e6 * (share / 0.4) ** 2,
+        lambda center_hz, share: 0.25 * np.sin((center_hz + 4e6 * share) / 1e6),
+    ],
+    ids=["droop grows with frequency", "standing wave in the cable"],
+)
+def test_a_swell_of_the_floor_is_no_weak_emitter(search, gain_db, seed):
+    def change(power, center_hz, _):
+        return power * 10 ** (gain_db(center_hz, np.linspace(-0.5, 0.5, len(power))) / 10)
+
+    assert search(seed=seed, min_snr=-7, wrap=tampered(change)).status == "none"
+
+
 def test_a_dead_radio_is_an_error_and_never_a_free_channel(search):
     with pytest.raises(sdrsearch.RadioError, match="constant samples"):
         search(vacant=True, wrap=tampered(lambda power, *_: 0 * power))
