@@ -186,7 +186,9 @@ class EmitterSearch(BandSearch):
                 query := self._learn_passband(_TUNINGS_BY_AN_EDGE)
             ):
                 return query
-            if query := self._edges.settle(find.extent) or (is_wide and self._close_seam()):
+            if query := self._edges.settle(find.extent):
+                return query
+            if is_wide and (query := self._close_seam()):
                 return query
         return self._last_checks()
 
