@@ -53,7 +53,8 @@ class EmitterSearch(BandSearch):
         self._searched_slots = int(self._open.sum())
         self._threshold = math.log(self._searched_slots / self.goal.error)
         self._finds: list[_Find] = []
-        self._unreported = np.zeros_like(self._open)
+        self._skirts = np.zeros_like(self._open)
+        self._faint: list[int] = []
         self._second_looks: Counter[int] = Counter()
         self._last_looks: Counter[int] = Counter()
         self._edges = EdgeLooks(self.survey, self.goal.listen_s)
@@ -114,7 +115,7 @@ class EmitterSearch(BandSearch):
             elif not survey.refresh():
                 slot = self._likeliest()
                 if self._too_weak(slot):  # wherever it comes from, so it needs no second opinion
-                    self._unreported[slot] = True
+                    self._faint.append(slot)
                     self._close(slice(slot, slot + 1))
                     continue
                 if self._seems_too_weak(slot):
@@ -146,7 +147,7 @@ class EmitterSearch(BandSearch):
         find = _Find(slot, trace(self.survey, slot, self._searched), log_hit, heard_once)
         slots = self._slots_of(find.extent)
         if is_a_skirt(find.extent.first, find.extent.stop, self.survey.snr, self._searched):
-            self._unreported[slots] = True
+            self._skirts[slots] = True
         else:
             self._finds.append(find)
         self._close(slots)
@@ -161,7 +162,9 @@ class EmitterSearch(BandSearch):
     def _retrace(self) -> bool:
         """Redraw each emitter from all that is known by now. Returns whether anything changed."""
         self._finds = [find for find in self._finds if self._still_stands(find)]
-        was_open, self._open = self._open, self._searched & ~self._unreported
+        was_open, self._open = self._open, self._searched & ~self._skirts
+        self._faint = [slot for slot in self._faint if self._too_weak(slot)]
+        self._open[self._faint] = False
         for find in self._finds:
             find.extent = trace(self.survey, find.slot, self._searched)
             self._open[self._slots_of(find.extent)] = False

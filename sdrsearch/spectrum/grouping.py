@@ -11,6 +11,7 @@ _VALLEY = 100.0
 """A dip this far below the peaks on both sides parts two emitters, unless it is a mere notch."""
 _SIDE_LOBE = 30.0
 """What is this much weaker than a wide neighbour, and within half its width, belongs to it."""
+_BINS_OF_A_TOP = 3
 _LEAKAGE = 0.06
 """The most that the FFT's window spills into the next bin."""
 
@@ -129,6 +130,8 @@ def peak_level(snr: Floats, looks: Floats) -> float:
     for _ in range(3):
         alike = snr + 2.5 * (1 + abs(level)) / np.sqrt(looks) >= level
         alike &= snr >= min(level / 3, level)
+        if alike.sum() < _BINS_OF_A_TOP:  # a carrier across two bins has no noise to average out
+            break
         level = float(np.average(snr[alike], weights=looks[alike]))
     return level
 

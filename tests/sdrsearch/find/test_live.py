@@ -175,6 +175,12 @@ def test_wide_pulses_are_one_emitter_with_both_edges(search, seed):
     assert (emitter.low_hz, emitter.high_hz) == pytest.approx((424e6, 436e6), abs=80e3)
 
 
+def test_a_carrier_across_two_bins_has_the_level_of_the_stronger(search):
+    (emitter,) = search([(433.9255, 0, 30)], {"tilt_db": 0}).emitters
+    assert emitter.peak_hz == 433_937_500
+    assert 27.4 < emitter.snr_db < 29  # the mean of the two would be 27
+
+
 def test_a_band_of_one_bin(search):
     assert search([(433.9125, 25, 3)], band="433.9M:433.925M").status == "found"
     assert search(band="433.9M:433.925M").status == "none"
