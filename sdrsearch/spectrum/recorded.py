@@ -48,13 +48,22 @@ def find_emitters(tunings: list[Snapshot], goal: Goal, min_snr: float, whole: bo
     watched_s = min((snapshot.dwell_s for snapshot in tunings), default=0.0)
     groups = strongest_first(_without_repeats(groups))[: goal.count]
     if groups:
-        return Answer("found" if whole or goal.count else "undecided", groups, watched_s)
+        status = "found" if whole or goal.count else "undecided"
+        return Answer(status, groups, watched_s, _plateau_notes(tunings))
     if whole and tunings and not guesses and watched_s >= goal.listen_s:
         return Answer("none", [], watched_s)
     note = (
         "The recording is too short, or its floor too rough, to rule out an emitter at --min-snr."
     )
     return Answer("undecided", strongest_first(guesses)[:1], watched_s, (note,) * whole)
+
+
+def _plateau_notes(tunings: list[Snapshot]) -> tuple[str, ...]:
+    note = (
+        "The plateau on DC is either a signal or an empty passband. "
+        "A recording at another centre would tell which."
+    )
+    return (note,) * any(snapshot.lone_plateau for snapshot in tunings)
 
 
 def _without_repeats(groups: list[Group]) -> list[Group]:
@@ -89,11 +98,7 @@ def find_channels(
     chosen = channels.pick_channels(worst, free, channel_bins, goal.count)
     if not whole or watched_s < goal.listen_s:
         return Answer("undecided", chosen, watched_s)
-    if not chosen and any(snapshot.lone_plateau for snapshot in tunings):
-        note = (
-            "The plateau on DC is either a signal or the filter's passband, so either it or "
-            "its sides are free. Record at a wider bandwidth or another centre to tell."
-        )
-        return Answer("undecided", [], watched_s, (note,))
+    if not chosen and (notes := _plateau_notes(tunings)):
+        return Answer("undecided", [], watched_s, notes)
     all_taken = worst.min() >= channels.taken_nats(channel_bins, goal.error)
     return Answer("found" if chosen else "none" if all_taken else "undecided", chosen, watched_s)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from sdrsearch.spectrum.contrast import WINDOW_LOSS
-from sdrsearch.spectrum.floors import Shape
+from sdrsearch.spectrum.floors import floors_db
 from sdrsearch.spectrum.grouping import Group, group_emitters, is_a_skirt, strongest_first
 from sdrsearch.spectrum.layout import Floats, Mask, Stretch
 from sdrsearch.spectrum.likelihood import energy_quantile, log_mixture_ratio, log_ratio
@@ -33,7 +33,8 @@ _REPORTED_SHARE = 0.6
 class Snapshot:
     """All stretches of one tuning. Arrays are by slot, from `first_slot`."""
 
-    def __init__(self, stretches: Sequence[Stretch]) -> None:
+    def __init__(self, stretches: Sequence[Stretch], *, floor_only: bool = False) -> None:
+        """`floor_only` is for a file's quietest stretches, where a plateau is the passband."""
         self.first_slot = stretches[0].first_slot
         self._dc = stretches[0].dc_slot - self.first_slot
         self._by_time = np.array([stretch.energies for stretch in stretches])
@@ -52,14 +53,16 @@ class Snapshot:
         smooth = ndimage.median_filter(self.energies, size, mode="mirror")
         self._smooth = smooth.clip(self._least_floor)
         self._smooth_noise = 1.25 / math.sqrt(size / 2 * self._white_looks)
-        shape = Shape(10 * np.log10(self._smooth), 10 * math.log10(math.e) * self._smooth_noise)
-        self._set_floor(shape.floor_db())
+        noise_db = 10 * math.log10(math.e) * self._smooth_noise
+        floor_db, beside_plateau_db = floors_db(10 * np.log10(self._smooth), noise_db)
+        self._set_floor(floor_db)
         self.dropped: list[Group] = []
         """What `emitters` last put down to the receiver."""
-        self.lone_plateau = bool(shape.remainder.any() and not self.emitters(1, 0.01, self.heard))
+        self.lone_plateau = False
         """The one thing to see is a plateau on DC, which may be a signal or the passband."""
-        if self.lone_plateau:
-            self._set_floor(shape.floor_db(from_remainder=True))
+        if not (floor_only or beside_plateau_db is None or self.emitters(1, 0.01, self.heard)):
+            self.lone_plateau = True
+            self._set_floor(beside_plateau_db)
 
     def _set_floor(self, floor_db: Floats) -> None:
         smooth, floor = self._smooth, 10 ** (floor_db / 10)
@@ -192,11 +195,11 @@ class Snapshot:
         )
 
     def _is_keyed(self, slots: Mask, drift: float) -> bool:
-        """Far louder at times than the floor's moves explain. At first, DC may be settling."""
+        """Far louder at times than the floor's moves explain."""
         power = self._by_time[:, slots].mean(axis=1)
         noise = 4 / math.sqrt(np.median(self._looks_by_time) * slots.sum() / 2)
         return all(
-            np.quantile(level[len(level) // 16 :], 0.98) > (drift + noise) * np.quantile(level, 0.3)
+            np.quantile(level, 0.98) > (drift + noise) * np.quantile(level, 0.3)
             for level in (power, power / self._swell)
         )
 

@@ -80,7 +80,7 @@ def _as_live(recording: Recording, options: FindOptions, stack: ExitStack) -> Li
     if stretches:
         # The quietest stretches show the floor without a loud signal's splatter.
         stretches.sort(key=lambda stretch: float(np.median(stretch.energies)))
-        snapshot = Snapshot(stretches[: len(stretches) // 6 + 1])
+        snapshot = Snapshot(stretches[: len(stretches) // 6 + 1], floor_only=True)
         slots = snapshot.first_slot + np.arange(len(snapshot.floor) + 1)
         frequencies_hz = whole.low_hz + (slots + 1) * whole.step_hz / 2
         radio.flatten(frequencies_hz[:-1], snapshot.floor_everywhere())

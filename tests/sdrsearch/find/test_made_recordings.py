@@ -284,3 +284,36 @@ def test_a_skirt_that_wraps_round_is_ambiguous():
     skirt = shaped(noise(1), 20 - 300 * np.abs((SHARE - 0.46 + 0.5) % 1 - 0.5))
     signal, alias = find(noise() + skirt, all=True).emitters
     assert (signal.ambiguous, alias.ambiguous, alias.low_hz) == (False, True, -128e3)
+
+
+def test_as_live_waits_for_a_burst_between_stopbands():
+    late = tone(40.5e3, 25, on=slice(SAMPLES // 2, None))
+    result = find(with_a_stopband(noise() + late), as_live=True, span="100k", seed=0)
+    assert (result.emitters[0].peak_hz, result.radio_time_s > 0.5) == (40_500, True)
+
+
+@pytest.mark.parametrize("corner", [0.2, 0.25, 0.32])
+def test_a_filter_narrower_than_the_rate_hides_nothing(corner):
+    butterworth_db = -10 * np.log10(1 + (SHARE / corner) ** 16)
+    samples = shaped(noise() + tone(20.5e3, 8) + band(-30e3, -20e3, 4), butterworth_db)
+    found = find(samples + 0.03 * noise(3), all=True).emitters
+    assert edges_khz(found) == pytest.approx([-30, -20, 20, 21], abs=1.1)
+
+
+@pytest.mark.parametrize("half_khz", [50, 64, 80, 100])
+@pytest.mark.parametrize("fades_db", [0, 3])
+def test_a_wide_signal_tuned_to_dc_is_one_entry_and_not_free(half_khz, fades_db):
+    signal = shaped(band(-half_khz * 1e3, half_khz * 1e3, 18), fades_db * np.sin(50 * SHARE))
+    found = find(noise() + signal, all=True).emitters
+    assert edges_khz(found) == pytest.approx([-half_khz, half_khz], abs=1.1)
+    free = find(noise() + signal, vacant=True, all=True).channels
+    assert all(abs(channel.center_hz) > half_khz * 1e3 for channel in free)
+
+
+@pytest.mark.parametrize("width", [0.5, 0.65, 0.75])
+def test_a_signal_with_soft_skirts_tuned_to_dc_is_not_taken_for_the_filter(width):
+    into_skirt = ((np.abs(SHARE) - 0.24 * width) / (0.26 * width)).clip(0, 1)
+    signal = shaped(noise(1), 15 + 20 * np.log10(np.cos(np.pi / 2 * into_skirt)))
+    (emitter,) = find(noise() + signal, all=True).emitters
+    assert emitter.ambiguous
+    assert emitter.high_hz - emitter.low_hz > 0.7 * width * RATE_HZ
