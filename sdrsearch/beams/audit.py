@@ -13,8 +13,9 @@ import numpy as np
 from numpy.random import Generator
 
 from sdrsearch.beams.beam import Complex, Real
-from sdrsearch.beams.belief import Path
+from sdrsearch.beams.belief import Belief, Path
 from sdrsearch.beams.ends import WeightsEnd
+from sdrsearch.beams.power import PowerBelief
 from sdrsearch.beams.space import Probes, Space, one_of
 from sdrsearch.beams.verdict import Verdict
 
@@ -56,13 +57,12 @@ class Audit:
         self._modes = modes.astype(np.complex64)
         self._patterns = space.respond_at(self._pencils, self._which) @ self._modes
 
-    def verdict(
-        self, history: Sequence[tuple[Probes, complex]], coherent: bool, noise_share: float
-    ) -> Verdict:
+    def verdict(self, history: Sequence[tuple[Probes, complex]], lead: Belief) -> Verdict:
+        coherent, noise_share = not isinstance(lead, PowerBelief), lead.noise_share
         rng = np.random.default_rng(len(history))  # a replay must come to the same answer
         each, told = zip(*history[-_MOST_READINGS:], strict=True)
         probes = (np.concatenate([probe[0] for probe in each]),)
-        readings = np.array(told) / self._floor_root ** (1 if coherent else 2)
+        readings = np.array(told) / (self._floor_root * lead.gain_unit) ** (1 if coherent else 2)
         if not coherent:
             readings = np.sqrt(np.maximum(readings.real - 1 + noise_share / 2, 0))
         noise = noise_share + self._leak

@@ -97,6 +97,9 @@ class Belief(ABC):
     noise_share = 1.0
     """1 / the samples that a reading averages."""
 
+    gain_unit = 1.0
+    """What a path's gain is measured in, as a reading's amplitude."""
+
     is_rival = False
     """True if only a path stronger than the others matters."""
 

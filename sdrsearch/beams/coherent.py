@@ -32,7 +32,8 @@ class CoherentBelief(Belief):
             snrs = [readings.min_snr * 10 ** (1.2 * step) for step in range(6)]
         self._levels = np.array(snrs, np.float32)
         self._joint = np.empty((len(snrs), len(prior)), np.float32)
-        self._unit = 1 / math.sqrt(readings.noise_power or 1)
+        self.gain_unit = math.sqrt(readings.noise_power or 1)
+        self._unit = 1 / self.gain_unit
         self._log_prior = np.log(prior, dtype=np.float32)
         self._other_gains = np.array([path.gain for path in others], complex)
         other_power = sum(abs(path.gain) ** 2 for path in others)

@@ -3,7 +3,7 @@
 A search first settles one path. That may be a reflection, so it then looks for a *rival*: one
 more path, stronger than any known. A rival that turns up joins the known paths, and the search
 ends when the strongest is settled and no rival can be hiding. Where an array hears several
-paths, an `Audit` of the whole channel has the last word.
+paths, an `Audit` of the whole channel has the last word. With two ends, a `Survey` has.
 """
 
 import itertools
@@ -20,6 +20,7 @@ from sdrsearch.beams.belief import Belief, Path
 from sdrsearch.beams.ends import WeightsEnd
 from sdrsearch.beams.power import PowerBelief
 from sdrsearch.beams.space import Probes, Space
+from sdrsearch.beams.survey import Survey
 from sdrsearch.beams.verdict import Verdict, by_readings_alone, verdict
 
 MAX_PATHS = 4
@@ -32,6 +33,7 @@ _SWEEPS_BEFORE_AUDIT = 4
 _SAME_PATH = 0.7  # the gain of one's best beam at the other
 _WORTH_A_LOOK = 0.1  # the chance of a stronger path, while the first is not yet settled
 _CLEAR_SNR = 100
+_STALLED_SNR = 400  # with two ends, a path this strong should be settled in two sweeps
 _BATCH_VALUES = 2**18
 _RIVAL_CAUTION = 10  # a rival is weighed against a fit of the first path that it has itself bent
 
@@ -54,9 +56,12 @@ class Evidence:
         self._weaker: list[Belief] = []
         self._rival: Belief | None = None
         self._read_out: Verdict | None = None
-        self._audit: Audit | None = None
+        self._audit: Audit | Survey | None = None
         self._seeks_rivals = rivals
         self._takes_weights = len(space.ends) == 1 and isinstance(space.ends[0], WeightsEnd)
+        # Power readings of stored beams are compared directly, by `verdict`.
+        compared = space.stored and isinstance(belief, PowerBelief)
+        self._surveys = rivals and len(space.ends) == 2 and not compared
         self._overdue_pilots = _SWEEPS_BEFORE_AUDIT * space.beams_across
         self._next_look_around = space.beams_across if rivals and space.stored else math.inf
         self._next_admission = 0.0
@@ -76,6 +81,16 @@ class Evidence:
     @property
     def pilots(self) -> int:
         return len(self._history)
+
+    @property
+    def is_surveying(self) -> bool:
+        """Whether only the beams in `doubt.check` can now end the search."""
+        return isinstance(self._audit, Survey)
+
+    @property
+    def snr(self) -> float:
+        """In the best beam."""
+        return self._audit.snr if isinstance(self._audit, Survey) else self.lead.path().snr
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -130,12 +145,11 @@ class Evidence:
         self._promote_strongest()
         lead, error = self.lead, self._error
         self.status, self.doubt = "undecided", Doubt(lead, lead.mass)
-        if self.space.stored:
+        if self.space.stored and not self._surveys:
             self._read_out = by_readings_alone(self.space, lead, self.pilots, self.loss_db)
-        elif self._audit or (self.pilots >= self._overdue_pilots and self._is_tangled()):
-            self._audit = self._audit or Audit(self.space, self._paths(), self.loss_db)
-            coherent = not isinstance(lead, PowerBelief)
-            self._read_out = self._audit.verdict(self._history, coherent, lead.noise_share)
+        elif self._audit or self._is_tangled():
+            self._audit = self._audit or self._last_check(self._paths(), settled=False)
+            self._read_out = self._audit.verdict(self._history, lead)
         if lead.absent > 0.5 and not self._weaker:
             self._rival = None
             if lead.rules_out_weakest(error):
@@ -183,11 +197,20 @@ class Evidence:
 
     def _is_tangled(self) -> bool:
         """Whether clear readings have failed to fit paths taken one at a time."""
-        space = self.space
-        if not (self._seeks_rivals and self._takes_weights):
+        space, lead = self.space, self.lead
+        if self._surveys:
+            sweeps = self.pilots / space.beams_across - 1  # a faint path is given longer
+            return sweeps > 0 and lead.absent < 1e-3 and lead.path().snr * sweeps**2 > _STALLED_SNR
+        if not (self.pilots >= self._overdue_pilots and self._seeks_rivals and self._takes_weights):
             return False
-        clear = self.lead.absent < 1e-3 and self.lead.path().snr > _CLEAR_SNR
+        clear = lead.absent < 1e-3 and lead.path().snr > _CLEAR_SNR
         return clear and space.size <= MOST_DIRECTIONS
+
+    def _last_check(self, paths: list[Path], *, settled: bool) -> Audit | Survey:
+        if self._surveys:
+            self._rival = None
+            return Survey(self.space, paths, self.loss_db, self._error, settled=settled)
+        return Audit(self.space, paths, self.loss_db)
 
     def _judge_silence(self) -> None:
         """Unknown scatter could be a signal that fits no pattern, if the highest reading recurs."""
@@ -219,9 +242,9 @@ class Evidence:
             self.doubt = Doubt(rival, rival.mass)
         elif unseen := self._unseen_neighbour() or self._unlit():
             self.doubt = Doubt(self.lead, self.lead.mass, unseen)
-        elif self._takes_weights and (self._weaker or rival.absent < 0.1):
+        elif self._surveys or (self._takes_weights and (self._weaker or rival.absent < 0.1)):
             paths = self._paths() + [rival.path()] * (rival.absent < 0.1)
-            self._audit = Audit(self.space, paths, self.loss_db)
+            self._audit = self._last_check(paths, settled=True)
             self._judge()
         else:
             self.status = "found"
@@ -274,8 +297,7 @@ class Evidence:
             paths[row] = beliefs[-1].path()
         self._rival = None
         if not (self._takes_weights or self.space.stored) and (coincided or self._coincide(paths)):
-            # A known path's strength was misjudged. If it were split no part would settle, and
-            # here neither an audit nor the stored beams' own readings could end the search.
+            # A known path's strength was misjudged. If it were split, no part would settle.
             self._next_admission = 1.25 * self.pilots
             return False
         self.lead, *self._weaker = beliefs

@@ -58,6 +58,8 @@ def _exhaustive(turn: Turn) -> Iterator[Probes]:
     pencils = [end.pencils() for end in turn.space.ends]
     while True:
         yield from _each(pencils)
+        while turn.evidence.is_surveying and (check := turn.evidence.doubt.check):
+            yield check
 
 
 def _two_level(turn: Turn) -> Iterator[Probes]:

@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from numbers import Number
 
 import numpy as np
 from numpy.random import Generator
@@ -102,6 +103,10 @@ class BeamSearch:
         self._pass_length = 1
         if str(policy).lower() == "exhaustive":
             self._pass_length = math.prod(len(end.pencils()) for end in self.space.ends)
+        if path_gain is not None and not (
+            isinstance(path_gain, Number) and 1e-30 < abs(path_gain) < 1e30
+        ):
+            raise InputError(f"path_gain is {path_gain!r:.60}; give a finite number other than 0")
         self._path_gain = path_gain
         compiled.load("masses")  # now, since a channel may not hold still between two pilots
         if self.space.stored and not coherent:
@@ -131,7 +136,8 @@ class BeamSearch:
     def done(self) -> bool:
         told = self.evidence.pilots
         settled = self.evidence.status != "undecided" and not self._following
-        if settled and told % self._pass_length == 0:  # a sweep is judged only when complete
+        surveyed = self.evidence.is_surveying and told > self._pass_length
+        if settled and (told % self._pass_length == 0 or surveyed):  # only whole sweeps count
             return True
         if self._limit is None:
             return told >= _PILOTS_PER_BEAM and told >= self._default_limit
@@ -154,7 +160,7 @@ class BeamSearch:
     def result(self) -> BeamResult:
         """The answer so far."""
         evidence, space = self.evidence, self.space
-        beam, path = space.beam(evidence.best_beam), evidence.lead.path()
+        beam = space.beam(evidence.best_beam)
         masses = space.marginals(evidence.mass)
         aim = aim_of(space.ends[0], masses[0], beam, self.error, self._given_deg)
         other = None
@@ -165,7 +171,7 @@ class BeamSearch:
             transmit=other,
             status=evidence.status,
             probability=evidence.probability(),
-            snr_db=10 * math.log10(max(path.snr, 1e-10)),
+            snr_db=10 * math.log10(max(evidence.snr, 1e-10)),
             pilots=evidence.pilots,
         )
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.random import Generator
@@ -47,6 +47,12 @@ class Space:
         """Hypotheses × coordinates, in beamwidths: the angles that vary, at each end."""
         self.beams_across = math.ceil(float(np.prod(spans[varies] + 0.5)))
         """Roughly how many beams that do not overlap would cover every hypothesis."""
+
+    @cached_property
+    def best_gain(self) -> Real:
+        """The power that each hypothesis's best beam reads from it."""
+        gain: Real = reduce(np.outer, [end.best_gain for end in self.ends]).ravel()
+        return gain
 
     def split(self, which: Indices) -> tuple[Indices, ...]:
         return (which,) if len(self.ends) == 1 else np.divmod(which, self.shape[1])

@@ -209,3 +209,23 @@ def test_low_readings_rule_out_no_path_where_no_beam_has_looked(ends, snr_db, ru
     scene = ArrayScene(**ends, paths=[{"snr_db": snr_db}, {"snr_db": snr_db - 3}])
     results = [sdrsearch.align(scene, seed=seed, save=False) for seed in range(runs)]
     assert sum(result.status != "found" or result.true_loss_db > 1 for result in results) <= 1
+
+
+@pytest.mark.parametrize(
+    ("codebooks", "coherent", "snrs_db", "seeds"),
+    [
+        ((None, None), False, (10, 7), (21, 39, 69)),
+        ((None, None), False, (10, 7, 5), (6, 50, 62, 74, 143)),
+        ((None, None), True, (10, 7, 5), (14, 32, 50)),
+        (("dft", "dft"), True, (10, 7, 5), (4, 58, 100, 111, 136)),
+        ((None, "dft"), False, (10, 7), (9, 29, 114)),
+    ],
+)
+def test_two_ends_recover_from_a_wrong_fit(codebooks, coherent, snrs_db, seeds):
+    """In these channels the fit misses the strongest path, misplaces it, or splits it in two."""
+    array, transmit = ({"elements": 8, "phase_bits": 6, "codebook": c, **ERRORS} for c in codebooks)
+    paths = [{"snr_db": snr_db} for snr_db in snrs_db]
+    scene = ArrayScene(array=array, transmit=transmit, pilot={"coherent": coherent}, paths=paths)
+    for seed in seeds:
+        result = sdrsearch.align(scene, seed=seed, pilots=400, save=False)
+        assert (result.status, result.true_loss_db < 1) == ("found", True), seed

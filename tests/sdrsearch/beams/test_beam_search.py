@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import ANY
 
 import numba
 import numpy as np
@@ -104,8 +105,9 @@ def test_an_audit_finds_the_best_beam_though_the_paths_were_fitted_wrongly(coher
         reading = np.vdot(weights, channel) + noise(rng)
         history.append(((weights[None],), reading if coherent else abs(reading) ** 2))
     audit = Audit(space, fitted, 1.0)
-    assert audit.verdict(history[:2], coherent, 1.0).risk > 0.1
-    verdict = audit.verdict(history, coherent, 1.0)
+    lead = BeamSearch(LinearArray(8), coherent=coherent, noise_power=1, averages=1).evidence.lead
+    assert audit.verdict(history[:2], lead).risk > 0.1
+    verdict = audit.verdict(history, lead)
     best = max(abs(np.vdot(steering(8, deg), channel)) for deg in range(-60, 61)) / np.sqrt(8)
     assert verdict.risk < 0.01 and abs(np.vdot(verdict.probe[0][0], channel)) > 0.95 * best
 
@@ -181,6 +183,43 @@ def test_a_path_whose_strength_was_misjudged_is_not_split_in_two():
     rest = evidence._replayed([replace(path, gain=path.gain / 3, snr=path.snr / 9)], is_rival=True)
     assert rest.absent < 0.01 and evidence.is_placed(rest, 0.9)
     assert not evidence._admits(rest) and search.result.status == "found"
+
+
+@pytest.mark.parametrize("transmit", [None, LinearArray(4)])
+@pytest.mark.parametrize("unit", [2.0**-20, 2.0**10])
+def test_complex_pilots_may_come_in_any_unit(transmit, unit):
+    sent = np.array([steering(4, 10), steering(4, -35)]) if transmit else np.ones((2, 1))
+    channel = np.column_stack([10 * steering(8, -20), 7j * steering(8, 30)]) @ sent.conj()
+
+    def searched(unit):
+        rng, options = np.random.default_rng(0), {"coherent": True, "pilots": 200, "seed": 0}
+        search = BeamSearch(LinearArray(8), transmit=transmit, noise_power=unit**2, **options)
+        while not search.done:
+            beam = search.ask()
+            arriving = channel @ (beam.transmit.weights if transmit else [1])
+            search.tell(beam, unit * (np.vdot(beam.weights, arriving) + noise(rng)))
+        return search.result.status, search.result.pilots, search.result.angle_deg
+
+    assert searched(unit) == searched(1) == ("found", ANY, pytest.approx(-20, abs=3))
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_every_policy_can_finish_with_two_ends(policy):
+    rng, channel = np.random.default_rng(0), 8 * np.outer(steering(4, 20), steering(4, -10).conj())
+    array = LinearArray(4)
+    search = BeamSearch(array, transmit=array, coherent=True, policy=policy, pilots=200, seed=0)
+    while not search.done:
+        beam = search.ask()
+        search.tell(beam, np.vdot(beam.weights, channel @ beam.transmit.weights) + noise(rng))
+    result = search.result
+    assert (result.status, result.snr_db) == ("found", pytest.approx(30.1, abs=1))
+    assert (result.angle_deg, result.transmit.angle_deg) == pytest.approx((20, -10), abs=5)
+
+
+@pytest.mark.parametrize("gain", [0, np.nan, np.inf, "1"])
+def test_a_known_gain_must_be_one_that_a_path_can_have(gain):
+    with pytest.raises(InputError, match="path_gain is"):
+        BeamSearch(LinearArray(8), GRID, coherent=True, path_gain=gain)
 
 
 def test_the_posterior_lets_a_user_design_beams():
