@@ -53,12 +53,9 @@ def second_look(survey: Survey, slot: int) -> Query:
     return Query(span(survey.layout.around(slot, 0)), dwell_s, away_from=center)
 
 
-def listening_part_s(listen_s: float) -> float:
-    """Listening is done in parts, so that what DC hides from one tuning needs only a part again."""
-    return min(listen_s / 4, 0.05)
-
-
-def cross_check(survey: Survey, slot: int, listen_s: float, wary: bool = False) -> Verdict | Query:
+def cross_check(
+    survey: Survey, slot: int, listen_s: float = 0.0, part_s: float = 0.0, wary: bool = False
+) -> Verdict | Query:
     """The verdict, or the query that brings it nearer.
 
     Two tunings' own spurs can meet by chance. So a third must agree once the receiver has shown
@@ -101,9 +98,7 @@ def cross_check(survey: Survey, slot: int, listen_s: float, wary: bool = False) 
     unlistened_s = 0 if confirmed else listen_s - seen.listened_s[far].sum()
     if not refuted or unlistened_s > 0 or far.sum() < same.sum():
         # Captures that taught nothing must not be repeated at the same length for ever.
-        dwell_s = max(
-            telling_s * math.sqrt(1 + far.sum()), min(unlistened_s, listening_part_s(listen_s))
-        )
+        dwell_s = max(telling_s * math.sqrt(1 + far.sum()), min(unlistened_s, part_s))
         known = ever_far & (seen.listened_s > 0)
         if survey.has_stray_spurs and known.any():  # a new tuning might bring a new spur to check
             return Query(slots, dwell_s, center=int(seen.centers[known][-1]))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sdrsearch.spectrum.contrast import WINDOW_LOSS, Term
-from sdrsearch.spectrum.crosscheck import Verdict, cross_check, listening_part_s, second_look
+from sdrsearch.spectrum.crosscheck import Verdict, cross_check, second_look
 from sdrsearch.spectrum.edges import EdgeLooks, Extent, trace
 from sdrsearch.spectrum.filled import floor_steps_near
 from sdrsearch.spectrum.grouping import (
@@ -89,7 +89,7 @@ class EmitterSearch(BandSearch):
             self._set_doubt(tiles, slots, np.maximum(log_hit, log_miss + LOG_PRIOR_OF_LEAST))
 
     def _conclude(self) -> Query | None:
-        survey = self.survey
+        survey, goal = self.survey, self.goal
         while True:
             self._update(survey.take_changes())
             if self._enough() and (query := self._follow_edges()):
@@ -120,7 +120,7 @@ class EmitterSearch(BandSearch):
                     continue
                 if self._seems_too_weak(slot):
                     return second_look(survey, slot)
-                verdict = cross_check(survey, slot, self.goal.listen_s, self._wary())
+                verdict = cross_check(survey, slot, goal.listen_s, goal.listen_part_s, self._wary())
                 if isinstance(verdict, Query):
                     return verdict
                 if verdict is not Verdict.RECEIVER:
@@ -225,7 +225,7 @@ class EmitterSearch(BandSearch):
         tile = int(np.argmax(self._most_wanting_s))
         wanting_s = float(self._most_wanting_s[tile])
         if wanting_s > 1e-7 and not (self.survey.pooled and not self.goal.listen_s):
-            part_s = listening_part_s(self.goal.listen_s) or math.inf
+            part_s = self.goal.listen_part_s or math.inf
             dwell_s = min(1.3 * wanting_s, max(part_s, self.layout.shortest_dwell_s))
             return Query(span(self.layout.tile(tile)), dwell_s, doubt=self._wanting_s.__getitem__)
         return self._learn_passband() or self._close_seam()

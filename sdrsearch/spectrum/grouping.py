@@ -9,6 +9,7 @@ from sdrsearch.spectrum.layout import Floats, Mask, runs_of
 
 _VALLEY = 100.0
 """A dip this far below the peaks on both sides parts two emitters, unless it is a mere notch."""
+_VALLEY_AT_THE_FLOOR = 6.0
 _SIDE_LOBE = 30.0
 """What is this much weaker than a wide neighbour, and within half its width, belongs to it."""
 _BINS_OF_A_TOP = 3
@@ -57,13 +58,18 @@ def group_emitters(snr: Floats, occupied: Mask, sure: Mask) -> list[Group]:
     return [_without_leakage(group, snr) for group in groups]
 
 
+def _height_over(valley: float) -> float:
+    """How high the peaks beside a dip must be. One that comes near the floor needs less."""
+    return float(min(_VALLEY * valley, _VALLEY_AT_THE_FLOOR * valley**1.3))
+
+
 def _split_at_valleys(snr: Floats, first: int, stop: int) -> Iterator[Group]:
     levels = 1 + np.maximum(snr[first:stop], 0)
     cuts = [first]
-    if levels.max() >= _VALLEY * levels.min():
+    if levels.max() >= _height_over(levels.min()):
         peak, valley, valley_at = 0.0, np.inf, first
         for index, level in enumerate(levels.tolist(), first):
-            if min(peak, level) >= _VALLEY * valley:
+            if min(peak, level) >= _height_over(valley):
                 cuts.append(valley_at)
                 peak, valley = level, np.inf
             elif level > peak:
@@ -88,6 +94,8 @@ def _belong_together(left: Group, right: Group, snr: Floats) -> bool:
         return True
     weak, strong = sorted((left, right), key=lambda group: group.snr)
     gap, strong_core = right.first - left.stop, cores[strong is right]
+    if weak.bins > strong_core / 2:
+        return False  # a neighbour, since a side lobe is narrower
     if gap <= strong.bins // 12 and strong.snr >= 10 * weak.snr:
         return gap > 0 or weak.snr < _VALLEY
     return gap < strong_core // 2 and strong.snr >= _SIDE_LOBE * weak.snr and weak.snr < _VALLEY

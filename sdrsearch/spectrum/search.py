@@ -28,6 +28,12 @@ class Goal:
     listen_s: float = 0.0
     log_prior: Floats | None = None
     """By slot. It steers the queries and has no say in the answer."""
+    listen_parts: int = 4
+
+    @property
+    def listen_part_s(self) -> float:
+        """Listening comes in parts, so that what DC hides from a tuning needs only a part again."""
+        return min(self.listen_s / self.listen_parts, 0.05)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ _DC_HUMP = 0.025
 _HIGHEST_HUMP = 5.0
 _DC_DRIFT = 3.0
 """How many times over a DC line's power may change by itself."""
+_SOFT_PASSBAND, _SHARP_PASSBAND, _SHARP_EDGES = 0.66, 0.82, 0.01
+"""Shares of the sample rate."""
 _BURSTS = 32
 """How many of the strongest emitters get their edges from the time they are on."""
 _REPORTED_SHARE = 0.6
@@ -60,9 +62,21 @@ class Snapshot:
         """What `emitters` last put down to the receiver."""
         self.lone_plateau = False
         """The one thing to see is a plateau on DC, which may be a signal or the passband."""
-        if not (floor_only or beside_plateau_db is None or self.emitters(1, 0.01, self.heard)):
+        if floor_only or beside_plateau_db is None or self._is_a_usual_passband():
+            return
+        if not self.emitters(1, 0.01, self.heard):
             self.lone_plateau = True
             self._set_floor(beside_plateau_db)
+
+    def _is_a_usual_passband(self) -> bool:
+        """The plateau is as wide as filters leave, no sharper, and there throughout."""
+        top = np.median(np.array_split(self._smooth, 3)[1])
+        inside = self._smooth > top / 2
+        foot = np.median(self._smooth[~inside]) if not inside.all() else 0.0
+        edges = (self._smooth < top / 1.4) & (self._smooth > 1.4 * foot)
+        least_share = _SHARP_PASSBAND if edges.mean() < _SHARP_EDGES else _SOFT_PASSBAND
+        stays = np.median(self._by_time[:, inside], axis=1).min() > 2 * foot
+        return bool(inside.mean() > least_share and stays)
 
     def _set_floor(self, floor_db: Floats) -> None:
         smooth, floor = self._smooth, 10 ** (floor_db / 10)

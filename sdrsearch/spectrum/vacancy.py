@@ -93,7 +93,7 @@ class VacancySearch(BandSearch):
             channel = log_miss[first : first + 2 * self._bins - 1]
             slot = first + int(np.flatnonzero(channel >= self._taken_nats)[-1])
             if slot not in self._on_air:
-                verdict = cross_check(self.survey, slot, 0.0)
+                verdict = cross_check(self.survey, slot)
                 if isinstance(verdict, Query) or verdict is Verdict.RECEIVER:
                     return verdict
                 self._on_air.add(slot)

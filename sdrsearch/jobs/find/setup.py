@@ -1,7 +1,7 @@
 """What a search was set to once the radio was open: all that a replay needs to rebuild it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,9 @@ class Setup:
 
     def goal(self, log_prior: Floats | None = None) -> Goal:
         searched = self.grid.outside(self.ignored_hz)
-        return Goal(self.error, self.count, searched, self.listen_s, log_prior)
+        goal = Goal(self.error, self.count, searched, self.listen_s, log_prior)
+        # A played file retunes for free, and must be gone round often for what starts late.
+        return replace(goal, listen_parts=64) if self.played else goal
 
     def search(
         self,

@@ -163,7 +163,8 @@ class Tracer:
         # A swell can also pass for the edge of a signal that fills the next tuning.
         lifted = any(evidence.lift > 1 for evidence in suspect.heard)
         sigmas, edge = math.inf, 0
-        if group.snr < swells.HIGHEST * (1 + lifted):
+        upper_half = snr[snr >= min(group.snr / 2, snr.max())]
+        if min(group.snr, upper_half.mean()) < swells.HIGHEST * (1 + lifted):
             sigmas, edge = self._sharpest_edge(suspect.slot, first, stop)
         in_doubt = _SMOOTH_SIGMAS < sigmas < _SHARP_SIGMAS and suspect.verdict is Verdict.ON_AIR
         if in_doubt and self._swell_looks < _LOOKS_AT_A_SWELL:

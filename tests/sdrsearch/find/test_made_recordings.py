@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.signal import firwin, lfilter
 
 import sdrsearch
 
@@ -67,6 +68,22 @@ def test_a_wide_signal_across_the_dc_spike_has_its_edges(seed):
     samples = noise(seed) + band(*edges_hz, rng.choice([1, 10, 25]), seed=99)
     (emitter,) = find(through_a_filter(samples, rng, 3, 3), all=True).emitters
     assert (emitter.low_hz, emitter.high_hz) == pytest.approx(edges_hz, abs=2500)
+
+
+@pytest.mark.parametrize(("taps", "width"), [(31, 0.7), (63, 0.8), (255, 0.8)])
+@pytest.mark.parametrize("stopband_db", [-20, -40])
+def test_noise_through_a_decimating_filter_is_none(taps, width, stopband_db):
+    samples = lfilter(firwin(taps, width), 1, noise()) + noise(1) * 10 ** (stopband_db / 20)
+    assert find(samples).status == "none"
+    (channel,) = find(samples, vacant=True, width="20k").channels
+    assert abs(channel.center_hz) < width * RATE_HZ / 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_as_live_finds_a_carrier_that_starts_half_way(seed):
+    samples = noise(seed) + tone(51.7e3, 27, on=slice(SAMPLES // 2, None))
+    result = find(samples[SAMPLES // 4 : -SAMPLES // 4], as_live=True, span="60k", seed=seed)
+    assert result.emitters[0].peak_hz == 51_500
 
 
 def test_a_carrier_right_beside_the_dc_spike_is_found():
@@ -241,7 +258,7 @@ def test_a_notch_on_dc_neither_parts_a_signal_nor_is_free():
 
 
 def test_the_sides_of_a_lone_plateau_are_not_offered_as_free():
-    result = find(with_a_stopband(noise()), vacant=True, all=True)
+    result = find(with_a_stopband(noise(), edge=0.28), vacant=True, all=True)
     assert (result.status, result.channels) == ("undecided", [])
     assert "passband" in result.notes[-1]
 
