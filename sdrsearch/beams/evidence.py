@@ -59,9 +59,8 @@ class Evidence:
         self._audit: Audit | Survey | None = None
         self._seeks_rivals = rivals
         self._takes_weights = len(space.ends) == 1 and isinstance(space.ends[0], WeightsEnd)
-        # Power readings of stored beams are compared directly, by `verdict`.
-        compared = space.stored and isinstance(belief, PowerBelief)
-        self._surveys = rivals and len(space.ends) == 2 and not compared
+        self._surveys = rivals and len(space.ends) == 2
+        self._compares_readings = space.stored and isinstance(belief, PowerBelief)
         self._overdue_pilots = _SWEEPS_BEFORE_AUDIT * space.beams_across
         self._next_look_around = space.beams_across if rivals and space.stored else math.inf
         self._next_admission = 0.0
@@ -145,10 +144,10 @@ class Evidence:
         self._promote_strongest()
         lead, error = self.lead, self._error
         self.status, self.doubt = "undecided", Doubt(lead, lead.mass)
-        if self.space.stored and not self._surveys:
+        if self._compares_readings and not self._audit:
             self._read_out = by_readings_alone(self.space, lead, self.pilots, self.loss_db)
         elif self._audit or self._is_tangled():
-            self._audit = self._audit or self._last_check(self._paths(), settled=False)
+            self._audit = self._audit or self._last_check(self._paths(), None)
             self._read_out = self._audit.verdict(self._history, lead)
         if lead.absent > 0.5 and not self._weaker:
             self._rival = None
@@ -206,10 +205,10 @@ class Evidence:
         clear = lead.absent < 1e-3 and lead.path().snr > _CLEAR_SNR
         return clear and space.size <= MOST_DIRECTIONS
 
-    def _last_check(self, paths: list[Path], *, settled: bool) -> Audit | Survey:
+    def _last_check(self, paths: list[Path], settled: Probes | None) -> Audit | Survey:
         if self._surveys:
             self._rival = None
-            return Survey(self.space, paths, self.loss_db, self._error, settled=settled)
+            return Survey(self.space, paths, self.loss_db, self._error, settled)
         return Audit(self.space, paths, self.loss_db)
 
     def _judge_silence(self) -> None:
@@ -244,7 +243,7 @@ class Evidence:
             self.doubt = Doubt(self.lead, self.lead.mass, unseen)
         elif self._surveys or (self._takes_weights and (self._weaker or rival.absent < 0.1)):
             paths = self._paths() + [rival.path()] * (rival.absent < 0.1)
-            self._audit = self._last_check(paths, settled=True)
+            self._audit = self._last_check(paths, self.best_beam)
             self._judge()
         else:
             self.status = "found"

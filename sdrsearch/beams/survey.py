@@ -61,9 +61,9 @@ class Survey:
         paths: Sequence[Path],
         loss_db: float,
         error: float,
-        *,
-        settled: bool,
+        settled: Probes | None,
     ) -> None:
+        """`settled` is the beam that the fit has chosen, unless the fit has stalled."""
         self._space, self._allowed = space, 10 ** (_MARGIN * loss_db / 20)
         self._coarse = {
             side: end
@@ -99,8 +99,8 @@ class Survey:
         self.snr = max(chosen.root**2 - self._quiet**2, self._noise)
         probe, to_beat = chosen.probe, self._allowed * math.sqrt(self.snr)
         trusted = self._trusts_fit(chosen)
-        if trusted:
-            probe, exempt = space.pointing(self._places[:1]), lobe > _MAIN_LOBE
+        if trusted and self._settled:
+            probe, exempt = self._settled, lobe > _MAIN_LOBE
             scatter = math.sqrt(self._noise)
             to_beat = max(to_beat + _CAUTION * scatter, _LEAST_TO_MISLEAD * scatter)
         else:

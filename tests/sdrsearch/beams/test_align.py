@@ -218,6 +218,7 @@ def test_low_readings_rule_out_no_path_where_no_beam_has_looked(ends, snr_db, ru
         ((None, None), False, (10, 7, 5), (6, 50, 62, 74, 143)),
         ((None, None), True, (10, 7, 5), (14, 32, 50)),
         (("dft", "dft"), True, (10, 7, 5), (4, 58, 100, 111, 136)),
+        (("dft", "dft"), False, (10, 7), (500072, 500196, 500284)),
         ((None, "dft"), False, (10, 7), (9, 29, 114)),
     ],
 )
