@@ -12,6 +12,9 @@ from sdrsearch.cli.main import main
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 SHARED = Path(os.environ.get("SDRSEARCH_TEST_DATA", Path(__file__).parents[2] / "shared"))
 
 
