@@ -154,39 +154,44 @@ def run_ours(seed):
     return took_s, cpu_s, found
 
 
-def ratio(times_s, rng):
-    """`times_s` is runs × (ours, theirs)."""
-    times_s = np.array(times_s)
-    means_s = times_s[rng.integers(len(times_s), size=(2000, len(times_s)))].mean(axis=1)
-    low, high = np.percentile(means_s[:, 1] / means_s[:, 0], [2.5, 97.5])
-    ours_s, theirs_s = times_s.mean(axis=0)
+def ratio(ours_s, theirs_s, rng):
+    ours, theirs = (rng.choice(each, (2000, len(each))).mean(axis=1) for each in (ours_s, theirs_s))
+    low, high = np.percentile(theirs / ours, [2.5, 97.5])
     return (
-        f"sdrsearch {ours_s:.3f} s, soapy_power {theirs_s:.2f} s, "
-        f"ratio {theirs_s / ours_s:.1f} (95 %: {low:.1f} to {high:.1f})"
+        f"sdrsearch {np.mean(ours_s):.3f} s, soapy_power {np.mean(theirs_s):.2f} s, "
+        f"ratio {np.mean(theirs_s) / np.mean(ours_s):.1f} (95 %: {low:.1f} to {high:.1f})"
     )
 
 
-def compare(pipe, name, levels_db, design, rng):
-    wall_s, counted_s, wrong = [], [], np.zeros(2, int)
-    for snr_db in levels_db:
+def compare(pipe, name, levels_db, design, rng, every=1):
+    """A sweep always takes the same time, so soapy_power needs only one in `every` scenes."""
+    our_runs, their_runs = [], []
+    for number, snr_db in enumerate(levels_db):
         seed, index = int(rng.integers(2**31)), int(rng.integers(BINS))
         truth = [] if snr_db is None else [index]
         scene = scene_with(dict.fromkeys(truth, snr_db))
-        with plugged_in(pipe, scene, seed) as our_radio:
-            ours_s, cpu_s, ours = run_ours(seed)
-        with plugged_in(pipe, scene, seed) as their_radio:
-            theirs_s, theirs, pardoned = run_theirs(seed, *design)
-        wall_s.append((ours_s, theirs_s))
-        counted_s.append((our_radio.radio_time_s + cpu_s, their_radio.radio_time_s))
-        wrong += (ours != truth, theirs != truth and not np.isin(truth, pardoned).any())
-    print(f"{name}: of {len(wall_s)} runs, sdrsearch has {wrong[0]} wrong, soapy_power {wrong[1]}")
-    print(f"  wall:    {ratio(wall_s, rng)}\n  counted: {ratio(counted_s, rng)}", flush=True)
+        with plugged_in(pipe, scene, seed) as radio:
+            wall_s, cpu_s, found = run_ours(seed)
+        our_runs.append((wall_s, radio.radio_time_s + cpu_s, found != truth))
+        if number % every == 0:
+            with plugged_in(pipe, scene, seed) as radio:
+                wall_s, found, pardoned = run_theirs(seed, *design)
+            wrong = found != truth and not np.isin(truth, pardoned).any()
+            their_runs.append((wall_s, radio.radio_time_s, wrong))
+    ours, theirs = np.transpose(our_runs), np.transpose(their_runs)
+    print(
+        f"{name}: sdrsearch has {ours[2].sum():.0f} wrong of {len(our_runs)}, "
+        f"soapy_power {theirs[2].sum():.0f} of {len(their_runs)}\n"
+        f"  wall:    {ratio(ours[0], theirs[0], rng)}\n"
+        f"  counted: {ratio(ours[1], theirs[1], rng)}",
+        flush=True,
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one run at mixed levels")
-    parser.add_argument("--runs", type=int, default=20, help="for each level")
+    parser.add_argument("--runs", type=int, default=200, help="at mixed levels; fewer for others")
     arguments = parser.parse_args()
     runs = 1 if arguments.quick else arguments.runs
     pipe, far_end = multiprocessing.Pipe()
@@ -200,10 +205,10 @@ def main():
             run_ours(0)  # start-up is left out for both
         rng = np.random.default_rng(1)
         mixed_db = MIN_SNR_DB + 20 * (np.arange(runs) + rng.random(runs)) / runs
-        compare(pipe, "-7 to 13 dB", mixed_db, design, rng)
+        compare(pipe, "-7 to 13 dB", mixed_db, design, rng, every=20)
         if not arguments.quick:
-            compare(pipe, "-7 dB", [MIN_SNR_DB] * runs, design, rng)
-            compare(pipe, "none", [None] * max(2, runs // 4), design, rng)
+            compare(pipe, "-7 dB", [MIN_SNR_DB] * max(2, runs // 5), design, rng, every=5)
+            compare(pipe, "none", [None] * max(2, runs // 50), design, rng)
 
 
 if __name__ == "__main__":
