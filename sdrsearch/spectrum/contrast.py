@@ -63,7 +63,7 @@ def contrast(
 
     # Spurs, images and splatter come and go, so each adds its own size as uncertainty.
     mirror = excess[:, ::-1]
-    unsteady = spurs + np.where(mirror > 10 * np.abs(excess), mirror * _WORST_IMAGE, 0)
+    unsteady = spurs + (mirror > 10 * np.abs(excess)) * mirror * _WORST_IMAGE
     if clipped.any():
         splatter = (clipped * _CLIPPING_SPLATTER * excess.max(axis=1))[:, None]
         unsteady += np.where(excess < 3 * splatter, splatter, 0)

@@ -108,7 +108,9 @@ class Passband:
         """
         index = np.searchsorted(self._centers, centers)
         known = self._centers[np.minimum(index, len(self._centers) - 1)] == centers
-        own_total, own_looks = self._own[:, np.where(known, index, -1) if known.any() else [-1]]
+        if not known.any():
+            return self.shape[None], self.looks[None].astype(np.float32)
+        own_total, own_looks = self._own[:, np.where(known, index, -1)]
         looks = self.looks - own_looks
         usable = looks > 1e-3
         shape = np.where(usable, (self._total - own_total) / np.maximum(looks, 1e-3), self.shape)

@@ -12,7 +12,9 @@ _MEDIAN_OF_CHI2 = 0.4549
 
 def low_quantile(values: Floats, share: float, axis: int) -> Floats:
     rank = int(share * (values.shape[axis] - 1))
-    return np.maximum(np.sort(values, axis=axis).take([rank], axis=axis), 1e-30)
+    short = values.shape[axis] < 128  # where sorting is the quicker
+    ordered = np.sort(values, axis) if short else np.partition(values, rank, axis)
+    return np.maximum(ordered.take([rank], axis=axis), 1e-30)
 
 
 def roughness(log_ratio: Floats, variance: Floats, valid: Mask) -> tuple[Floats, Floats]:

@@ -207,7 +207,7 @@ class Scales:
     def _evidence(self, capture: Capture, ring: _Ring, tracing: bool) -> Evidence:
         passband, layout = ring.passband, self._layout
         assert passband
-        energies, looks = capture.energies[None].astype(float), np.array([capture.looks])
+        energies, looks = capture.energies[None], np.array([capture.looks], np.float32)
         energies = passband.untilted(energies, looks)
         busy = self._busy_around(np.array([capture.center]))
         floor = float(passband.floors(energies, looks, busy)[0])
