@@ -5,7 +5,7 @@ from sdrsearch_hardware.radio import Radio
 
 MOST_CLIPPED = 1e-4
 """The share of I and Q values that may lie at the converter's limits."""
-GAIN_STEP_DB = 10.0
+_GAIN_STEP_DB = 10.0
 
 
 def lower_gain_db(radio: Radio, gain_db: float, heard: Spectrum) -> float | None:
@@ -13,7 +13,7 @@ def lower_gain_db(radio: Radio, gain_db: float, heard: Spectrum) -> float | None
     lowest_db = radio.info.gain_range_db[0]
     if heard.clipped <= MOST_CLIPPED or gain_db <= lowest_db:
         return None
-    return max(gain_db - GAIN_STEP_DB, lowest_db)
+    return max(gain_db - _GAIN_STEP_DB, lowest_db)
 
 
 def backed_off(radio: Radio, heard: Spectrum) -> bool:

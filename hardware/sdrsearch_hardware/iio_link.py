@@ -145,7 +145,9 @@ class IioLink:
 
     def as_found(self, attribute: Attribute) -> float:
         """Its value before any change, for a setting that takes more than a write to put back."""
-        return self._first_read.setdefault(attribute, self.read_number(attribute))
+        if attribute not in self._first_read:
+            self._first_read[attribute] = self.read_number(attribute)
+        return self._first_read[attribute]
 
     def write(self, attribute: Attribute, value: object) -> None:
         self._written.pop(attribute, None)

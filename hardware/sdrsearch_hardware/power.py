@@ -122,6 +122,7 @@ class Welch:
             if count and max(parts.max(), -parts.min()) >= CLIP_LEVEL:
                 clipped += int(np.count_nonzero(np.abs(parts) >= CLIP_LEVEL))
         power = total[0::2] + total[1::2]
+        # As fftshift, whose overhead shows in short captures.
         power = np.concatenate((power[-(len(power) // 2) :], power[: -(len(power) // 2)]))
         power *= 1 / max(frames, 1)
         return Spectrum(power, frames, clipped / max(values, 1))

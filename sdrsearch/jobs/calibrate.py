@@ -11,7 +11,7 @@ from sdrsearch.jobs.find.options import BandOptions
 from sdrsearch.jobs.radios import opened
 from sdrsearch.runs.journal import Record
 from sdrsearch.runs.recorder import choose_seed
-from sdrsearch.spectrum.layout import Query, runs_of, span
+from sdrsearch.spectrum.layout import Query, runs_of
 from sdrsearch.spectrum.passband import Calibration
 from sdrsearch.spectrum.survey import Survey
 from sdrsearch.units import format_hz, format_seconds
@@ -56,8 +56,7 @@ def calibrate_receiver(*, seed: int | None = None, **options: Any) -> ReceiverCa
         survey = Survey(layout, min_snr=0.2)
         ends = (-layout.reach // 2, layout.slots + layout.reach // 2)
         for center in np.linspace(*ends, _TUNINGS).astype(int) // 2 * 2:
-            slots = span(layout.around(center, layout.reach))
-            query = Query(slots, _LOOKS / layout.looks_per_s, center=int(center))
+            query = Query.glance(layout, int(center), _LOOKS)
             survey.add(receiver.measure(query).captures, query)
         survey.refit()
         if gain_db not in survey.passbands:

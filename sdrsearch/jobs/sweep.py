@@ -102,7 +102,7 @@ class _Sweeper:
         self._tunings_per_row = math.ceil(bin_hz / info.usable_hz - 1e-6)
         tunings = math.ceil(self.bins / self._bins_per_row) * self._tunings_per_row
         samples = (interval_s / tunings - info.retune_s) * info.sample_rate_hz
-        frames = max(_LEAST_FRAMES, int(samples / self._welch.hop) - 1)
+        frames = max(_LEAST_FRAMES, self._welch.frames_in(samples))
         self._samples = self._welch.samples_for(frames)
         self._passband: Floats | float = 1.0
 

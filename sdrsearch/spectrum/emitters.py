@@ -120,17 +120,19 @@ class EmitterSearch(BandSearch):
                     continue
                 if self._seems_too_weak(slot):
                     return second_look(survey, slot)
-                verdict = cross_check(survey, slot, goal.listen_s, goal.listen_part_s, self._wary())
+                verdict = cross_check(
+                    survey, slot, goal.listen_s, goal.listen_part_s, self._wary(slot)
+                )
                 if isinstance(verdict, Query):
                     return verdict
                 if verdict is not Verdict.RECEIVER:
                     self._declare(slot, heard_once=verdict is Verdict.BURST)
 
-    def _wary(self) -> bool:
+    def _wary(self, slot: int) -> bool:
         """Several unexplained lines may be stray spurs, until a few prove to be on the air."""
         if len(self._finds) >= _FINDS_FOR_TRUST:
             return False
-        near = self.layout.around(self._likeliest(), 4 * self.layout.width)
+        near = self.layout.around(slot, 4 * self.layout.width)
         return len(runs_of(self._log_hit(near) >= self._threshold / 2)) > 1
 
     def _likeliest(self) -> int:

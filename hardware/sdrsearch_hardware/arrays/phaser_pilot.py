@@ -27,7 +27,7 @@ class PilotMeter:
         self._receiver, self._welch = receiver, Welch(FFT_SIZE)
         self._line_hz = receiver.info.sample_rate_hz / FFT_SIZE
         self._first_gain_db = receiver.gain_db
-        self.frames = samples // self._welch.hop - 1
+        self.frames = self._welch.frames_in(samples)
         self.averages = self._welch.independent_samples(self.frames, 2 * _SIDE_LINES + 1)
         self._center_on(frequency_hz)
         first = self._spectrum(_FIRST_FRAMES)
